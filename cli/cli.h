@@ -1,0 +1,49 @@
+// What the commands share. A command parses its arguments, calls the library and prints. It returns
+// an error for main to print, or NULL; argp itself exits with EXIT_USAGE on wrong usage.
+#pragma once
+
+#include <fdotap/convert.h>
+
+#include "core/error.h"
+
+#include <argp.h>
+#include <jansson.h>
+
+enum { EXIT_USAGE = 2 };
+
+// argv[0] is "fdotap NAME". `*ret_status` starts as 0, and counts only if there is no error.
+typedef fdotap_error *command_fn(int argc, char **argv, int *ret_status);
+
+command_fn command_record, command_convert, command_merge, command_report, command_show,
+    command_diff, command_doctor, command_optimize, command_perf2bolt, command_create_gcov,
+    command_llvm_profgen;
+
+// cli/arguments.c
+
+// argp_parse, plus the options that every command has: --quiet, --help and --version.
+void parse_arguments(const struct argp *parser, int argc, char **argv, unsigned flags, void *input);
+
+// These exit with a message that names `option` if the text is no such number.
+uint64_t parse_count(struct argp_state *state, const char *option, const char *text, uint64_t min,
+                     uint64_t max);
+double parse_real(struct argp_state *state, const char *option, const char *text, double min,
+                  double max);
+
+// Exits with the error as wrong usage, unless it is NULL.
+void usage_check(struct argp_state *state, fdotap_error *err);
+
+// cli/output_options.c
+
+// A child parser for --binary and every format's flags. Its input is a fdotap_converter.
+const struct argp *output_options_parser(void);
+
+// cli/messages.c
+
+// Sends the library's messages to standard error, with progress and colour on a terminal only.
+void messages_start(void);
+void messages_set_quiet(void);
+void messages_clear_progress(void);
+void print_error(const fdotap_error *err);
+
+// Prints the value and a newline to standard output, and releases it.
+void print_json(json_t *value);

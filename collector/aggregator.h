@@ -1,0 +1,29 @@
+// Counts events, which must come in order of time, into a recording. It follows each process's
+// mappings, so that a runtime address becomes an offset in a binary at once.
+#pragma once
+
+#include "collector/events.h"
+
+typedef struct aggregator aggregator;
+
+struct aggregator_options {
+    // The processes run on this machine now, so their files are opened and identified.
+    bool is_live;
+    // Where to keep copies of sampled binaries that `convert` could not find by path. Or NULL.
+    const char *cache_directory;
+    // Shell patterns, each list NULL-ended or NULL for all. A sample counts if its process's name
+    // matches `commands`; only binaries whose path or base name matches `binaries` are kept.
+    const char *const *commands, *const *binaries;
+    // Path to struct binary_id, for mappings that carry no build id. Borrowed; or NULL.
+    GHashTable *build_ids;
+};
+
+aggregator *aggregator_new(const struct aggregator_options *options);
+void aggregator_free(aggregator *counts);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(aggregator, aggregator_free)
+
+struct event_sink *aggregator_sink(aggregator *counts);
+
+// Hands over what was counted since the last call. Processes and mappings stay, so counting goes
+// on. With `is_last`, heap blocks that are still alive end now.
+fdotap_recording *aggregator_take(aggregator *counts, bool is_last);

@@ -1,0 +1,32 @@
+// The aggregation table: three addresses to three counts. Every branch record passes through it,
+// so it is a flat open-addressing array instead of a GHashTable with a heap node for each key.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { COUNT_KEY_WORDS = 3, COUNT_VALUE_WORDS = 3 };
+
+// core/recording.h says what the words mean in each table.
+struct count_row {
+    uint64_t key[COUNT_KEY_WORDS];
+    uint64_t value[COUNT_VALUE_WORDS]; // The first is never zero.
+};
+
+// All zeros is an empty table.
+struct count_table {
+    struct count_row *slots;
+    size_t capacity, size;
+};
+
+void count_table_deinit(struct count_table *table);
+
+// Adds each row's values to those of its key, saturating. Many rows in one call are much faster
+// than one by one, because their cache misses overlap.
+void count_table_add(struct count_table *table, const struct count_row *rows, size_t count);
+
+void count_table_merge(struct count_table *into, const struct count_table *from, uint64_t weight);
+
+// The rows (struct count_row) in order of their keys.
+GArray *count_table_sorted(const struct count_table *table);

@@ -1,0 +1,84 @@
+#include "core/input.h"
+
+#include "core/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static fdotap_error *read_fully(input *in, uint8_t *buffer, size_t size, size_t *done) {
+    while (*done < size) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(in->fd, buffer + *done, size - *done));
+        if (got < 0)
+            return error_from_errno(errno, "cannot read %s", in->name);
+        if (got == 0)
+            break;
+        *done += got;
+    }
+    return NULL;
+}
+
+fdotap_error *input_open(const char *path, input **ret) {
+    bool is_stdin = g_str_equal(path, "-");
+    g_autoptr(input) in = g_new0(input, 1);
+    in->name = g_strdup(is_stdin ? "standard input" : path);
+    in->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
+                      : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    struct stat info;
+    if (in->fd < 0 || fstat(in->fd, &info) != 0)
+        return error_from_errno(errno, "cannot open %s", in->name);
+    in->is_file = S_ISREG(info.st_mode) && lseek(in->fd, 0, SEEK_CUR) == 0;
+    in->size = info.st_size;
+    TRY(read_fully(in, in->head, sizeof in->head, &in->head_size));
+    if (in->head_size == 0)
+        return error_with_hint(error_new(FDOTAP_ERR_TRUNCATED, "%s: the file is empty", in->name),
+                               "check that the step that writes it succeeded");
+    *ret = g_steal_pointer(&in);
+    return NULL;
+}
+
+void input_free(input *in) {
+    if (!in)
+        return;
+    fd_clear(&in->fd);
+    g_free(in->name);
+    g_free(in);
+}
+
+fdotap_error *input_read(input *in, void *buffer, size_t size, size_t *ret_size) {
+    *ret_size = MIN(size, in->head_size - in->head_used);
+    memcpy(buffer, in->head + in->head_used, *ret_size);
+    in->head_used += *ret_size;
+    return read_fully(in, buffer, size, ret_size);
+}
+
+static fdotap_error *too_large(const input *in) {
+    return error_with_hint(error_new(FDOTAP_ERR_TOO_LARGE, "%s: larger than the limit of %u GiB",
+                                     in->name, (unsigned)(INPUT_MAX_WHOLE_SIZE >> 30)),
+                           "check that this is the file you meant");
+}
+
+fdotap_error *input_contents(input *in, GBytes **ret) {
+    if (in->is_file) {
+        if (in->size > INPUT_MAX_WHOLE_SIZE)
+            return too_large(in);
+        g_autoptr(GError) error = NULL;
+        g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(in->fd, false, &error);
+        if (!mapped)
+            return error_new(FDOTAP_ERR_SYSTEM, "cannot read %s: %s", in->name, error->message);
+        *ret = g_mapped_file_get_bytes(mapped);
+        return NULL;
+    }
+    g_autoptr(GString) contents = g_string_new(NULL);
+    uint8_t chunk[1 << 16];
+    size_t got;
+    do {
+        TRY(input_read(in, chunk, sizeof chunk, &got));
+        if (contents->len + got > INPUT_MAX_WHOLE_SIZE)
+            return too_large(in);
+        g_string_append_len(contents, (const char *)chunk, got);
+    } while (got == sizeof chunk);
+    *ret = g_string_free_to_bytes(g_steal_pointer(&contents));
+    return NULL;
+}

@@ -1,0 +1,28 @@
+// A file or pipe that the user named. Its first bytes are read at once, so that its kind can be
+// told by content before a reader takes it, as a stream or whole.
+#pragma once
+
+#include "core/error.h"
+
+#define INPUT_HEAD_SIZE 4096
+#define INPUT_MAX_WHOLE_SIZE ((uint64_t)4 << 30)
+
+typedef struct input {
+    char *name; // For messages.
+    int fd;
+    bool is_file; // A regular file read from its start: `size` is known and pread works.
+    uint64_t size;
+    uint8_t head[INPUT_HEAD_SIZE];
+    size_t head_size, head_used;
+} input;
+
+// "-" is standard input. An empty input is an error.
+fdotap_error *input_open(const char *path, input **ret);
+void input_free(input *in);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(input, input_free)
+
+// Reads on, starting with the head. Fewer than `size` bytes come only at the end.
+fdotap_error *input_read(input *in, void *buffer, size_t size, size_t *ret_size);
+
+// The whole input, instead of input_read. A file is mapped, so unread parts cost nothing.
+fdotap_error *input_contents(input *in, GBytes **ret);

@@ -1,0 +1,103 @@
+// The recording in memory: counts for each binary, and named counters for the run as a whole.
+//
+// Addresses are file offsets, so they depend neither on where a binary was loaded nor on having the
+// file. Every field merges by sum, union or minimum, which makes merging associative and
+// commutative. Each sample also falls at random into one of two halves, and tables count the second
+// half apart: how far the halves agree tells whether the recording is long enough.
+#pragma once
+
+#include <fdotap/recording.h>
+
+#include "core/count_table.h"
+#include "core/elf_file.h"
+#include "core/heap_contexts.h"
+
+// In another binary, the kernel or generated code.
+#define ADDRESS_OUTSIDE (UINT64_MAX - 1)
+// No next source: the newest entry of a stack, or a branch that leaves this binary.
+#define ADDRESS_NONE UINT64_MAX
+
+// The words of `branches`. A branch between two binaries has a row in each.
+enum { BRANCH_SOURCE, BRANCH_TARGET, BRANCH_NEXT_SOURCE };
+enum { BRANCH_COUNT, BRANCH_SECOND_HALF, BRANCH_MISPREDICTS };
+
+// The words of `ips`: the sampled instruction of every sample but those of load events.
+enum { IP_ADDRESS };
+enum { IP_COUNT, IP_SECOND_HALF };
+
+// The words of `accesses`. The site is ADDRESS_OUTSIDE where another binary touched our data.
+// Only REGION_STATIC has a data address: the file offset that it would have if the code segment
+// went on forever, modulo 2^64, since .bss has no offset of its own.
+enum { ACCESS_SITE, ACCESS_REGION, ACCESS_DATA };
+enum { ACCESS_COUNT, ACCESS_STORES, ACCESS_LATENCY }; // Latency: a sum, in cycles.
+
+enum data_region {
+    REGION_OTHER,
+    REGION_STATIC,       // This binary's own .data, .bss or .rodata.
+    REGION_OTHER_STATIC, // Another binary's.
+    REGION_HEAP,
+    REGION_STACK,
+};
+
+struct recorded_binary {
+    struct binary_id id;
+    char *path;         // Where it ran from. Of several, the first in byte order.
+    bool is_executable; // A process ran it as its program.
+    GArray *segments;   // struct segment of the file that ran; empty if we could not read it.
+    uint64_t samples;   // Samples taken while it was running.
+    struct count_table branches, ips, accesses;
+    struct heap_contexts heap;
+};
+
+enum recording_mode {
+    RECORDED_HARDWARE = 1 << 0,
+    RECORDED_LOOKAHEAD = 1 << 1,
+    RECORDED_TIMER = 1 << 2,
+};
+
+// Counters that several folders know. A source may add its own, under "<source>.".
+#define COUNTER_SAMPLES "samples"
+#define COUNTER_LOST "lost"
+#define COUNTER_THROTTLES "throttles"
+#define COUNTER_BRANCH_ENTRIES "branch_entries"
+#define COUNTER_DATA_SAMPLES "data_samples"
+#define COUNTER_KERNEL_SAMPLES "kernel_samples"
+#define COUNTER_UNATTRIBUTED "unattributed_samples" // In user space, but in no binary.
+#define COUNTER_DROPPED_ENTRIES "dropped_entries"   // Empty, wrong-path or duplicated.
+#define COUNTER_DURATION "duration_ns"
+#define COUNTER_EVENT_PREFIX "event." // Then an event's name: its samples.
+#define COUNTER_TRACES "lookahead.traces"
+#define COUNTER_TRACES_COMPLETE "lookahead.complete"
+#define COUNTER_PAUSED "lookahead.paused_ns"
+#define COUNTER_STOP_PREFIX "lookahead.stop." // Then a reason: the traces that it ended.
+#define COUNTER_MAXIMUM_SUFFIX ".max"         // Such a counter merges by maximum, not by sum.
+
+struct fdotap_recording {
+    uint32_t modes;  // enum recording_mode, or-ed.
+    GTree *binaries; // struct binary_id to struct recorded_binary.
+    GTree *counters; // Name to uint64_t.
+};
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(fdotap_recording, fdotap_recording_free)
+
+// Finds or adds a binary. The pointer lives as long as the recording.
+struct recorded_binary *recording_binary(fdotap_recording *recording, const struct binary_id *id,
+                                         const char *path);
+
+// Keeps one of the two segment tables, the same whichever came first.
+void recorded_binary_offer_segments(struct recorded_binary *binary, const GArray *segments);
+
+// The binaries that have any counts (struct recorded_binary, borrowed), most samples first.
+GPtrArray *recording_binaries_by_samples(const fdotap_recording *recording);
+
+void recording_count(fdotap_recording *recording, const char *name, uint64_t value);
+uint64_t recording_counter(const fdotap_recording *recording, const char *name);
+
+// The counters whose names start with `prefix`, largest first. Names are borrowed, less the prefix.
+struct named_count {
+    const char *name;
+    uint64_t count;
+};
+GArray *recording_counters_under(const fdotap_recording *recording, const char *prefix);
+
+// "hardware", "lookahead", "timer" or "mixed".
+const char *recording_mode_name(const fdotap_recording *recording);

@@ -1,0 +1,3 @@
+#include "writer/family.h"
+
+const struct profile_family bolt_family = {0};

@@ -1,0 +1,60 @@
+// What a writer works from: one binary's file and its counts, at link-time addresses. Each family
+// gets a conversion of its own and may run on a thread of its own.
+#pragma once
+
+#include "core/recording.h"
+
+// Any of the three addresses may be ADDRESS_OUTSIDE, and `next_source` may be ADDRESS_NONE.
+// Straight-line code ran from `target` to `next_source`.
+struct branch_count {
+    uint64_t source, target, next_source;
+    uint64_t count, second_half, mispredicts;
+};
+
+struct ip_count {
+    uint64_t address;
+    uint64_t count, second_half;
+};
+
+struct access_count {
+    uint64_t site; // Or ADDRESS_OUTSIDE.
+    enum data_region region;
+    uint64_t data; // A link-time address for REGION_STATIC, else 0.
+    uint64_t count, stores, latency;
+};
+
+typedef struct conversion {
+    const fdotap_recording *recording;
+    const struct recorded_binary *recorded;
+    elf_file *binary;
+    // Sorted by their addresses, in the order of the fields. Use `ips` if `branches` is empty.
+    GArray *branches, *ips, *accesses;
+    GHashTable *options; // Read it through conversion_option.
+    GPtrArray *analyses;
+} conversion;
+
+// Takes `binary` over. `options` (name to value) is shared, and may be NULL.
+conversion *conversion_new(const fdotap_recording *recording,
+                           const struct recorded_binary *recorded, elf_file *binary,
+                           GHashTable *options);
+void conversion_free(conversion *job);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(conversion, conversion_free)
+
+// A second conversion of the same counts, with its own file handle, for another thread.
+fdotap_error *conversion_clone(const conversion *job, conversion **ret);
+
+// The link-time address of a recorded code offset, or ADDRESS_OUTSIDE.
+uint64_t conversion_address(const conversion *job, uint64_t offset);
+
+// The option's value, "" if it takes none, or NULL if it was not given.
+const char *conversion_option(const conversion *job, const char *name);
+
+// The name of the event with the most samples, or NULL.
+const char *conversion_event_name(const conversion *job);
+
+// Work that several outputs need, such as symbolization, is done once and lives as long as `job`.
+struct analysis {
+    fdotap_error *(*run)(conversion *job, void **ret);
+    GDestroyNotify free;
+};
+fdotap_error *conversion_analysis(conversion *job, const struct analysis *analysis, void **ret);

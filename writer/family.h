@@ -1,0 +1,60 @@
+// A profile family is a folder with one model, the formats written from it and the readers that
+// load them again. The command line, its help and the public API all walk these tables.
+#pragma once
+
+#include "writer/conversion.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+struct output_format {
+    const char *name;      // The flag, without its dashes.
+    const char *extension; // Of the files that --output-dir holds, without the dot.
+    const char *summary;
+    // A profile without samples is FDOTAP_ERR_NO_SAMPLES. Writes to `out` need no checks.
+    fdotap_error *(*write)(conversion *job, FILE *out);
+};
+
+struct format_option {
+    const char *name;
+    const char *argument; // Its name in the help, or NULL if it takes none.
+    const char *summary;
+    fdotap_error *(*check)(const char *value); // Gives FDOTAP_ERR_USAGE. May be NULL.
+};
+
+// Receives one count of a profile. `place` tells the counts of one function apart, and is the same
+// for the same place in two profiles.
+typedef void profile_count_fn(const char *function, uint64_t place, uint64_t count, void *context);
+
+// `show`, `merge` and `diff` for one kind of file. Callers put the file's name before each error.
+struct profile_reader {
+    const char *name; // For messages: "fdata".
+    // Judges the first bytes of a file, at most INPUT_HEAD_SIZE.
+    bool (*recognizes)(const uint8_t *head, size_t size);
+    // Keeps a reference to `contents` if it needs them later.
+    fdotap_error *(*read)(GBytes *contents, void **ret);
+    // Adds a file, `weight` times, to `*sum`, which starts as NULL.
+    // A file that is refused leaves the sum as it was.
+    fdotap_error *(*add)(void **sum, GBytes *contents, uint64_t weight);
+    // Writes a sum, in the format of its first file.
+    fdotap_error *(*write)(void *sum, FILE *out);
+    // These three take what `read` gave. `function` is NULL for all; a name that the profile lacks
+    // is FDOTAP_ERR_UNKNOWN_FUNCTION.
+    fdotap_error *(*show)(void *profile, const char *function, FILE *out);
+    fdotap_error *(*to_json)(void *profile, const char *function, json_t **ret);
+    fdotap_error *(*each_count)(void *profile, profile_count_fn *visit, void *context);
+    GDestroyNotify free, free_sum;
+};
+
+// Each list ends with a row whose name is NULL, or is NULL itself.
+struct profile_family {
+    const struct output_format *outputs;
+    const struct format_option *options;
+    const struct profile_reader *readers;
+};
+
+// NULL-ended.
+extern const struct profile_family *const profile_families[];
+
+extern const struct profile_family bolt_family, sample_family, indexed_family, order_family,
+    pprof_family;

@@ -1,0 +1,3 @@
+#include "writer/family.h"
+
+const struct profile_family order_family = {0};
