@@ -1,0 +1,89 @@
+"""Real programs to profile, each with a training input and a different input to score on.
+
+    binary = SQLITE.build()
+    run(FDOTAP, "record", "--", *SQLITE.train(binary, seconds=10))
+    before = taken_branches(SQLITE.score(binary))
+
+Both inputs print a checksum, which an optimized binary must reproduce.
+"""
+
+import hashlib
+import os
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolbox import ROOT, build_once, cache_entry, tool
+from toolbox.measure import Command, run
+
+PROGRAMS = ROOT / "tests" / "programs"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    driver: Path
+    debian_flags: tuple[str, ...]
+    training_input: str | Path
+    size_per_second: int
+    scoring_input: str | Path
+    scoring_size: int
+
+    def build(self, *flags: str) -> Path:
+        """Links Debian's static library, which has no debug information. The file is read-only."""
+        arguments = ("-O2", self.driver, *self.debian_flags, "-lm", "-Wl,--emit-relocs", *flags)
+        return build_once(self.name, tool("gcc"), *arguments)
+
+    def train(self, binary: Path, seconds: float) -> list[str | Path]:
+        """A command that runs for about so long, from 0.001 up, and always does the same work."""
+        return [binary, self.training_input, str(max(10, round(seconds * self.size_per_second)))]
+
+    def score(self, binary: Path, repeat: int = 1) -> list[str | Path]:
+        """A command of about 40 million taken branches. Repeat it to get a time worth measuring."""
+        return [binary, self.scoring_input, str(self.scoring_size * repeat)]
+
+
+SQLITE = Workload(
+    name="sqlite",
+    driver=PROGRAMS / "sqlite_workload.c",
+    debian_flags=("-l:libsqlite3.a",),
+    training_input="train",
+    size_per_second=80_000,
+    scoring_input="score",
+    scoring_size=5_000,
+)
+LUA = Workload(
+    name="lua",
+    driver=PROGRAMS / "lua_workload.c",
+    debian_flags=("-I/usr/include/lua5.4", "-l:liblua5.4.a"),
+    training_input=PROGRAMS / "lua_train.lua",
+    size_per_second=300_000,
+    scoring_input=PROGRAMS / "lua_score.lua",
+    scoring_size=20_000,
+)
+WORKLOADS = (SQLITE, LUA)
+
+
+def _without_debug_information(binary: bytes) -> bytes:
+    """Valgrind gives up on Clang's DWARF 5 and strip can break BOLT's output, so rename it."""
+    return b".other_info\0".join(binary.rsplit(b".debug_info\0", 1))
+
+
+def taken_branches(command: Command) -> int:
+    """Taken jumps and calls of the whole process, by callgrind. Cached by the files' content."""
+    key = hashlib.sha256()
+    for word in command:
+        key.update(Path(word).read_bytes() if os.path.isfile(word) else os.fsencode(word) + b"\0")
+    with cache_entry(f"taken-branches/{key.hexdigest()[:20]}") as cached:
+        if not cached.exists():
+            with tempfile.TemporaryDirectory() as directory:
+                binary, counts = Path(directory, "program"), Path(directory, "counts")
+                binary.write_bytes(_without_debug_information(Path(command[0]).read_bytes()))
+                binary.chmod(0o755)
+                options = ["--tool=callgrind", "--collect-jumps=yes", "--dump-instr=yes"]
+                options += ["--skip-plt=no", f"--callgrind-out-file={counts}"]
+                run(tool("valgrind"), *options, binary, *command[1:])
+                taken = re.findall(rb"^(?:jump|jcnd|calls)=(\d+)", counts.read_bytes(), re.M)
+            cached.write_text(str(sum(map(int, taken))))
+        return int(cached.read_text())
