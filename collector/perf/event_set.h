@@ -1,0 +1,49 @@
+// One perf event, opened on every CPU for all of a target, with one ring for each CPU.
+//
+// For processes, the event is opened on each thread of each descendant, and inherited by later
+// ones. Sampling starts at once or, for a waiting command, at its exec. Drain all rings from one
+// thread with event_set_drain, or give each ring to a thread of its own.
+#pragma once
+
+#include "collector/perf/records.h"
+#include "collector/perf/ring.h"
+#include "collector/target.h"
+
+struct event_request {
+    const char *name; // Static or interned.
+    // The set fills in size, disabled, inherit, enable_on_exec, sample_id_all, read_format and the
+    // clock, adds TID and TIME, and wakes at a quarter of the ring unless a wake-up is chosen.
+    // It gives up what this kernel or user cannot have: precision, build ids, too high a frequency.
+    struct perf_event_attr attr;
+    bool is_load_event;
+    const struct perf_event_attr *leader; // A counting event that must lead its group, or NULL.
+    const GArray *cpus;                   // int; NULL for all that are online.
+    size_t ring_size; // Bytes, a power of two. Halved as far as the limit on locked memory needs.
+};
+
+typedef struct event_set {
+    struct perf_event_attr attr; // As the kernel took it.
+    struct record_layout layout;
+    struct ring *rings;
+    size_t ring_count;
+    GArray *events, *leaders; // Descriptors.
+    uint64_t lost_reported;
+} event_set;
+
+// A refusal names its cause and the fix.
+fdotap_error *event_set_open(const struct event_request *request, const struct target *watched,
+                             event_set **ret);
+void event_set_free(event_set *set);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(event_set, event_set_free)
+
+// Appends the rings' descriptors.
+void event_set_descriptors(const event_set *set, GArray *descriptors);
+
+// Pauses or resumes the event, in inheriting threads too. Any thread may call it.
+void event_set_enable(const event_set *set, bool is_enabled);
+
+// Decodes what the rings hold. Threads outside our PID namespace, whose id is 0, are left out.
+void event_set_drain(event_set *set, struct event_sink *sink);
+
+// Disables and drains, and counts the losses that a full ring had no room to report.
+void event_set_finish(event_set *set, struct event_sink *sink);

@@ -1,0 +1,22 @@
+// Processes that already run, as /proc shows them. One that is gone yields nothing.
+#pragma once
+
+#include "collector/events.h"
+
+#include <sys/types.h>
+
+// Every process (pid_t).
+GArray *proc_processes(void);
+
+// Appends the descendants of the processes in `pids`, parents before their children.
+void proc_add_descendants(GArray *pids);
+
+// Appends the ids of the process's threads.
+void proc_add_threads(pid_t pid, GArray *tids);
+
+// The value of a line of /proc/PID/status, such as "Tgid", or NULL.
+char *proc_status(pid_t pid, const char *key);
+
+// Emits what the kernel would have reported had we seen the process start: its threads, its name
+// and its code mappings, the program's own first; `with_data` adds the other mappings.
+void proc_describe(pid_t pid, uint64_t time, bool with_data, struct event_sink *sink);

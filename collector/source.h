@@ -1,0 +1,66 @@
+// A live source of events. The record loop runs one source for the mode (hardware, look-ahead or
+// timer) and any that the options add (loads, heap), and calls each from its one thread:
+//
+//   create -> [the command is forked] -> open -> [it execs] -> drain ... -> stop -> destroy
+//
+// `destroy` may follow any step. The loop itself reports processes and mappings, those that exist
+// already too, so a source emits only its samples and counters. They carry CLOCK_MONOTONIC times
+// and need not be in order, but an event must be emitted by the second drain after it happened.
+#pragma once
+
+#include "collector/events.h"
+#include "collector/target.h"
+
+#include <time.h>
+
+// Embed it as the first member of the source's own struct. The loop sets and frees the members
+// that it is said to, after `create` and before `destroy`.
+struct source {
+    const struct source_type *type; // Set by the loop.
+    GArray
+        *descriptors; // int; made by the loop. `open` appends those whose input calls for a drain.
+    char *summary; // Set by `open`, freed by the loop: how it samples, such as "cycles at 4 kHz".
+    // Set by `open` if the source emits forks, names, mappings and exits itself, as it must where
+    // perf events are denied. See proc_describe.
+    bool reports_processes;
+    // Set by `drain` on finding that the source cannot work after all; the loop takes it, stops the
+    // source and, in auto mode, goes on with the next.
+    fdotap_error *failure;
+};
+
+struct source_type {
+    const char *name;
+
+    // `options` outlives the source. Its overhead is set; other zeros are for the source to choose.
+    // `start` is NULL unless a command is about to be forked. Start no thread here, and change
+    // nothing that a child would inherit. In auto mode, every candidate is created.
+    fdotap_error *(*create)(const struct fdotap_record_options *options, struct launch *start,
+                            struct source **ret);
+
+    // Starts sampling; on a waiting command, from its exec. `watched` outlives the source. An error
+    // says why this mode is not available, and auto mode quotes its message. Threads started here
+    // have all signals blocked. A source that traces the command must leave its exit unreaped.
+    fdotap_error *(*open)(struct source *source, const struct target *watched);
+
+    // Optional. Sees each fork, name, mapping and exit as the loop reads it, before `drain` of the
+    // same round: within a few milliseconds, and in order only for each CPU.
+    void (*observe)(struct source *source, const struct event *event);
+
+    // Emits what has arrived, without blocking. Called at least every 100 ms. Emit counters here
+    // too, as increments, so that checkpoints and rotated recordings have their share.
+    void (*drain)(struct source *source, struct event_sink *sink);
+
+    // Ends sampling, lets go of every thread, and emits the rest.
+    void (*stop)(struct source *source, struct event_sink *sink);
+
+    void (*destroy)(struct source *source);
+};
+
+extern const struct source_type hardware_source, lookahead_source, timer_source, loads_source,
+    heap_source;
+
+static inline uint64_t monotonic_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
