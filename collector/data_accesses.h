@@ -1,0 +1,21 @@
+// Counts loads and stores by the instruction that made them and the data that they touched.
+//
+// Only static data keeps addresses, and each site keeps at most ACCESS_ADDRESSES_PER_SITE of them.
+// When it needs more, neighbours merge in ever wider buckets, each named by an address that was
+// really touched. So the size follows the code that ran, however much data it walks over.
+#pragma once
+
+#include "collector/events.h"
+#include "collector/processes.h"
+
+typedef struct data_accesses data_accesses;
+
+data_accesses *data_accesses_new(void);
+void data_accesses_free(data_accesses *accesses);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(data_accesses, data_accesses_free)
+
+void data_accesses_count(data_accesses *accesses, processes *spaces, uint32_t pid,
+                         const struct sample_event *sample);
+
+// Moves the counts into the `accesses` of their binaries. Counting can go on afterwards.
+void data_accesses_flush(data_accesses *accesses);
