@@ -7,6 +7,9 @@
 #include "core/cursor.h"
 #include "core/error.h"
 
+#define COUNTER_HEAP_SAMPLES "heap.samples"
+#define COUNTER_HEAP_LOST "heap.lost"
+
 enum {
     HEAP_MAX_DEPTH = 128,
     HEAP_BLOCKS_UNIT = 1 << 10, // Fixed point: this much is one.

@@ -1,0 +1,44 @@
+// Chooses which allocations to report, inside the profiled program.
+//
+// Each thread counts bytes down from a random distance, and the allocation that crosses zero is
+// sampled. Sampled addresses go into a fixed table, with a small filter in front for `free` to ask.
+// Nothing here locks, allocates, blocks or holds a descriptor, so it is safe across fork and in
+// signal handlers, and indifferent to what becomes of the recorder.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(hidden)
+
+enum { FILTER_BITS = 18 };
+
+extern __thread int64_t bytes_until_sample;
+extern uint8_t sampled_filter[1 << FILTER_BITS]; // How many sampled addresses hash to each entry.
+
+void sample_allocation(void *block, size_t size);
+void report_if_sampled(void *block);
+
+#pragma GCC visibility pop
+
+static inline size_t filter_index(const void *block) {
+    return (uint64_t)(uintptr_t)block * UINT64_C(0x9e3779b97f4a7c15) >> (64 - FILTER_BITS);
+}
+
+// `before` is bytes_until_sample from before the allocator was called. If that has moved, the
+// allocator came back through another of our functions, as `new` does through malloc, and the block
+// is counted already. Unlike a flag, this needs no undoing when an exception passes.
+static inline void *note_allocation(void *block, size_t size, int64_t before) {
+    if (block && bytes_until_sample == before) {
+        bytes_until_sample = before - (int64_t)(size ?: 1);
+        if (__builtin_expect(bytes_until_sample < 0, 0))
+            sample_allocation(block, size ?: 1);
+    }
+    return block;
+}
+
+// Call it before the allocator gets the block back, and another thread can be given its address.
+static inline void note_free(void *block) {
+    if (__builtin_expect(__atomic_load_n(&sampled_filter[filter_index(block)], __ATOMIC_RELAXED), 0))
+        report_if_sampled(block);
+}
