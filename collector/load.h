@@ -1,0 +1,8 @@
+// Loads a recording or a perf.data file from an input that is already open.
+#pragma once
+
+#include "core/input.h"
+#include "core/recording.h"
+
+bool recording_input_recognized(const input *in);
+fdotap_error *recording_load_input(input *in, fdotap_recording **ret);
