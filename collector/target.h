@@ -18,7 +18,7 @@ struct launch {
 };
 
 fdotap_error *launch_new(const char *command, struct launch **ret);
-void launch_free(struct launch *launch);
+void launch_free(struct launch *start);
 typedef struct launch launch;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(launch, launch_free)
 

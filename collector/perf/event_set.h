@@ -14,6 +14,7 @@ struct event_request {
     // The set fills in size, disabled, inherit, enable_on_exec, sample_id_all, read_format and the
     // clock, adds TID and TIME, and wakes at a quarter of the ring unless a wake-up is chosen.
     // It gives up what this kernel or user cannot have: precision, build ids, too high a frequency.
+    // With write_backward the rings overwrite themselves, and their reader is the caller.
     struct perf_event_attr attr;
     bool is_load_event;
     const struct perf_event_attr *leader; // A counting event that must lead its group, or NULL.
@@ -28,6 +29,7 @@ typedef struct event_set {
     size_t ring_count;
     GArray *events, *leaders; // Descriptors.
     uint64_t lost_reported;
+    uint32_t own_pid; // Set if the target can include us.
 } event_set;
 
 // A refusal names its cause and the fix.
@@ -42,7 +44,7 @@ void event_set_descriptors(const event_set *set, GArray *descriptors);
 // Pauses or resumes the event, in inheriting threads too. Any thread may call it.
 void event_set_enable(const event_set *set, bool is_enabled);
 
-// Decodes what the rings hold. Threads outside our PID namespace, whose id is 0, are left out.
+// Decodes what the rings hold. We ourselves and threads outside our PID namespace are left out.
 void event_set_drain(event_set *set, struct event_sink *sink);
 
 // Disables and drains, and counts the losses that a full ring had no room to report.

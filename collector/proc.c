@@ -1,0 +1,142 @@
+#include "collector/proc.h"
+
+#include "collector/perf/kernel.h"
+
+#include <stdlib.h>
+
+static void add_numbered_entries(const char *path, GArray *numbers) {
+    g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+    for (const char *name; directory && (name = g_dir_read_name(directory));) {
+        pid_t number = (pid_t)strtol(name, NULL, 10);
+        if (number > 0)
+            g_array_append_val(numbers, number);
+    }
+}
+
+static char *read_entry(pid_t pid, const char *name) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
+    return system_kernel.read_file(path);
+}
+
+GArray *proc_processes(void) {
+    GArray *pids = g_array_new(false, false, sizeof(pid_t));
+    add_numbered_entries("/proc", pids);
+    return pids;
+}
+
+void proc_add_threads(pid_t pid, GArray *tids) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+    add_numbered_entries(path, tids);
+}
+
+char *proc_status(pid_t pid, const char *key) {
+    // The kernel escapes newlines in the process's name, so that cannot pose as a line.
+    g_autofree char *status = read_entry(pid, "status");
+    g_autofree char *label = g_strdup_printf("\n%s:", key);
+    const char *value = status ? strstr(status, label) : NULL;
+    if (!value)
+        return NULL;
+    value += strlen(label);
+    return g_strstrip(g_strndup(value, strcspn(value, "\n")));
+}
+
+static pid_t parent_of(pid_t pid) {
+    g_autofree char *text = proc_status(pid, "PPid");
+    return text ? (pid_t)strtol(text, NULL, 10) : 0;
+}
+
+void proc_add_descendants(GArray *pids) {
+    g_autoptr(GHashTable) included = g_hash_table_new(NULL, NULL);
+    for (size_t i = 0; i < pids->len; i++)
+        g_hash_table_add(included, GINT_TO_POINTER(g_array_index(pids, pid_t, i)));
+    g_autoptr(GHashTable) children =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    g_autoptr(GArray) all = proc_processes();
+    for (size_t i = 0; i < all->len; i++) {
+        pid_t pid = g_array_index(all, pid_t, i);
+        if (g_hash_table_contains(included, GINT_TO_POINTER(pid)))
+            continue;
+        void *parent = GINT_TO_POINTER(parent_of(pid));
+        GArray *siblings = g_hash_table_lookup(children, parent);
+        if (!siblings) {
+            siblings = g_array_new(false, false, sizeof(pid_t));
+            g_hash_table_insert(children, parent, siblings);
+        }
+        g_array_append_val(siblings, pid);
+    }
+    for (size_t i = 0; i < pids->len; i++) {
+        const GArray *found =
+            g_hash_table_lookup(children, GINT_TO_POINTER(g_array_index(pids, pid_t, i)));
+        if (found)
+            g_array_append_vals(pids, found->data, found->len);
+    }
+}
+
+// "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". The path points into `line`.
+static bool parse_mapping(char *line, struct mapping_event *ret) {
+    char *next;
+    *ret = (struct mapping_event){.start = strtoull(line, &next, 16)};
+    if (*next != '-')
+        return false;
+    ret->size = strtoull(next + 1, &next, 16) - ret->start;
+    if (strnlen(next, 6) < 6)
+        return false;
+    ret->is_code = next[3] == 'x';
+    ret->offset = strtoull(next + 5, &next, 16);
+    ret->device_major = strtoul(next, &next, 16);
+    ret->device_minor = strtoul(next + (*next == ':'), &next, 16);
+    ret->inode = strtoull(next, &next, 10);
+    next += strspn(next, " ");
+    for (char *escape = next; (escape = strstr(escape, "\\012"));) {
+        *escape++ = '\n';
+        memmove(escape, escape + 3, strlen(escape + 3) + 1);
+    }
+    ret->path = *next ? next : "//anon";
+    return true;
+}
+
+// False if the thread shows no mappings, as a main thread that has exited before the others.
+static bool describe_mappings(struct event event, pid_t tid, bool with_data,
+                              struct event_sink *sink) {
+    g_autofree char *maps = read_entry(tid, "maps");
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", tid);
+    g_autofree char *program = g_file_read_link(link, NULL);
+    g_autoptr(GArray) others = g_array_new(false, false, sizeof event.mapping);
+    event.kind = EVENT_MAPPING;
+    for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
+        if (!parse_mapping(line, &event.mapping) || !(event.mapping.is_code || with_data))
+            continue;
+        if (g_strcmp0(event.mapping.path, program) == 0)
+            emit(sink, &event);
+        else
+            g_array_append_val(others, event.mapping);
+    }
+    for (size_t i = 0; i < others->len; i++) {
+        event.mapping = g_array_index(others, struct mapping_event, i);
+        emit(sink, &event);
+    }
+    return maps && *maps;
+}
+
+void proc_describe(pid_t pid, uint64_t time, bool with_data, struct event_sink *sink) {
+    g_autofree char *name = read_entry(pid, "comm");
+    if (!name || !*name)
+        return;
+    name[strlen(name) - 1] = '\0';
+    struct event event = {.kind = EVENT_FORK, .pid = pid, .tid = pid, .time = time};
+    event.fork.parent_pid = event.fork.parent_tid = parent_of(pid);
+    event.fork.is_existing = true;
+    emit(sink, &event);
+    emit(sink, &(struct event){EVENT_NAME, pid, pid, time, .name = {name, .is_exec = true}});
+
+    bool has_mappings = describe_mappings(event, pid, with_data, sink);
+    g_autoptr(GArray) tids = g_array_new(false, false, sizeof(pid_t));
+    proc_add_threads(pid, tids);
+    for (size_t i = 0; i < tids->len; i++) {
+        pid_t tid = g_array_index(tids, pid_t, i);
+        if (tid == pid)
+            continue;
+        emit(sink, &(struct event){EVENT_FORK, pid, tid, time, .fork = {pid, pid, true}});
+        has_mappings = has_mappings || describe_mappings(event, tid, with_data, sink);
+    }
+}
