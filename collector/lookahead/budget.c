@@ -1,0 +1,104 @@
+#include "collector/lookahead/budget.h"
+
+// The rest of the share is left for what we cannot time: timer interrupts and cooled caches.
+#define SPENT_PART 0.9
+// Credit beyond so many pauses is lost, or a quiet spell would be followed by a burst.
+#define MOST_SAVED_PAUSES 4
+#define IDLE_NS UINT64_C(10000000000)
+
+struct account {
+    int64_t credit;
+    uint64_t last_seen;
+    bool was_put_off;
+};
+
+struct budget {
+    double share;
+    int64_t max_pause;
+    GMutex lock;
+    GHashTable *accounts; // Thread id to struct account, from the first attempt to hold it.
+};
+
+struct budget *budget_new(double share, uint64_t max_pause) {
+    struct budget *budget = g_new(struct budget, 1);
+    *budget = (struct budget){
+        .share = share,
+        .max_pause = (int64_t)max_pause,
+        .accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+    };
+    g_mutex_init(&budget->lock);
+    return budget;
+}
+
+void budget_free(struct budget *budget) {
+    g_hash_table_unref(budget->accounts);
+    g_mutex_clear(&budget->lock);
+    g_free(budget);
+}
+
+static void deposit(const struct budget *budget, int64_t *credit, double amount) {
+    *credit = MIN(*credit + (int64_t)amount, MOST_SAVED_PAUSES * budget->max_pause);
+}
+
+void budget_earn(struct budget *budget, struct purse *purse, pid_t tid, uint64_t cpu_time,
+                 uint64_t now) {
+    double earned = (double)cpu_time * budget->share;
+    deposit(budget, &purse->credit, earned * SPENT_PART);
+    purse->unsampled += cpu_time;
+
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
+    struct account *account = g_hash_table_lookup(budget->accounts, GINT_TO_POINTER(tid));
+    if (account) {
+        deposit(budget, &account->credit, earned);
+        account->last_seen = MAX(account->last_seen, now);
+    }
+}
+
+uint64_t budget_shortfall(const struct budget *budget, const struct purse *purse) {
+    int64_t missing = budget->max_pause + purse->jitter - purse->credit;
+    return missing > 0 ? (uint64_t)((double)missing / (budget->share * SPENT_PART)) : 0;
+}
+
+bool budget_is_in_debt(struct budget *budget, pid_t tid) {
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
+    const struct account *account = g_hash_table_lookup(budget->accounts, GINT_TO_POINTER(tid));
+    return account && account->credit < 0;
+}
+
+static struct account *open_account(struct budget *budget, pid_t tid, uint64_t now) {
+    struct account *account = g_hash_table_lookup(budget->accounts, GINT_TO_POINTER(tid));
+    if (!account) {
+        account = g_new0(struct account, 1);
+        g_hash_table_insert(budget->accounts, GINT_TO_POINTER(tid), account);
+    }
+    account->last_seen = now;
+    return account;
+}
+
+void budget_spend(struct budget *budget, struct purse *purse, pid_t tid, uint64_t pause,
+                  uint64_t cost, uint64_t now) {
+    purse->credit -= (int64_t)cost;
+    purse->jitter = (int64_t)g_random_double_range(0, (double)cost);
+    purse->jitter = MIN(purse->jitter, budget->max_pause);
+
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
+    open_account(budget, tid, now)->credit -= (int64_t)pause;
+}
+
+bool budget_put_off(struct budget *budget, pid_t tid, uint64_t now) {
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
+    struct account *account = open_account(budget, tid, now);
+    account->credit = MIN(account->credit, 0) - budget->max_pause;
+    bool is_first = !account->was_put_off;
+    account->was_put_off = true;
+    return is_first;
+}
+
+static gboolean is_idle(void *tid, void *account, void *now) {
+    return ((struct account *)account)->last_seen + IDLE_NS < *(uint64_t *)now;
+}
+
+void budget_forget_idle(struct budget *budget, uint64_t now) {
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
+    g_hash_table_foreach_remove(budget->accounts, is_idle, &now);
+}
