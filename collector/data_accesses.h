@@ -1,6 +1,6 @@
 // Counts loads and stores by the instruction that made them and the data that they touched.
 //
-// Only static data keeps addresses, and each site keeps at most ACCESS_ADDRESSES_PER_SITE of them.
+// Only static data keeps addresses, and each site keeps only a few (core/access_limits.h).
 // When it needs more, neighbours merge in ever wider buckets, each named by an address that was
 // really touched. So the size follows the code that ran, however much data it walks over.
 #pragma once

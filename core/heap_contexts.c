@@ -40,6 +40,10 @@ size_t heap_contexts_size(const struct heap_contexts *contexts) {
     return contexts->by_stack ? g_hash_table_size(contexts->by_stack) : 0;
 }
 
+bool heap_contexts_hold(const struct heap_contexts *contexts, const struct heap_context *context) {
+    return contexts->by_stack && g_hash_table_contains(contexts->by_stack, context);
+}
+
 void heap_contexts_add(struct heap_contexts *contexts, const struct heap_context *context,
                        uint64_t weight) {
     if (!contexts->by_stack)

@@ -27,7 +27,7 @@ enum heap_field {
     HEAP_WATCHED,       // Sampled blocks.
     HEAP_WATCHED_BYTES, // size.
     HEAP_EXPOSURE,      // size * t, in byte-milliseconds.
-    HEAP_BLIND_SPOT,    // The accesses that one missed sighting may hide.
+    HEAP_BLIND_SPOT,    // size * the accesses that one missed sighting may hide.
     HEAP_SIGHTINGS,     // Samples that touched the context, however many accesses each had.
     HEAP_ACCESSES,      // Estimated accesses to the sampled block.
     HEAP_ALL_ACCESSES,  // w * accesses.
@@ -60,6 +60,7 @@ void heap_figures_merge(struct heap_figures *into, const struct heap_figures *fr
 
 void heap_contexts_deinit(struct heap_contexts *contexts);
 size_t heap_contexts_size(const struct heap_contexts *contexts);
+bool heap_contexts_hold(const struct heap_contexts *contexts, const struct heap_context *context);
 
 // Copies the context, whose depth is 1 to HEAP_MAX_DEPTH, or adds to the one with the same stack.
 void heap_contexts_add(struct heap_contexts *contexts, const struct heap_context *context,

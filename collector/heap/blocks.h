@@ -13,7 +13,8 @@ void heap_blocks_free(heap_blocks *blocks); // Drops live blocks without countin
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(heap_blocks, heap_blocks_free)
 
 // Takes every event, and ignores those that say nothing about the heap. `spaces` locates the
-// stacks of allocations.
+// stacks of allocations. EVENT_FREE with pid 0 says that some free was lost: all blocks end there,
+// since a dead block that seemed to live on untouched would look cold.
 void heap_blocks_take(heap_blocks *blocks, processes *spaces, const struct event *event);
 
 // The last thread of a process has exited. (An exec is seen by heap_blocks_take.)
