@@ -91,6 +91,8 @@ void memprof_set_thresholds(memprof *profile, const struct memprof_thresholds *t
 // The options of `--memprof`, for conversion_option.
 #define OPTION_MEMPROF_VERSION "memprof-version"
 #define OPTION_MEMPROF_FULL_SCHEMA "memprof-full-schema"
+#define OPTION_MEMPROF_COLD_LIFETIME "memprof-cold-lifetime"
+#define OPTION_MEMPROF_COLD_DENSITY "memprof-cold-density"
 
 // Fills an empty profile from the recorded heap contexts and, if `with_static_data`, from the
 // accesses to static data. A profile that would stay empty is FDOTAP_ERR_NO_SAMPLES.
