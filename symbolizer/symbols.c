@@ -2,6 +2,7 @@
 
 #include "core/numbers.h"
 #include "symbolizer/plt.h"
+#include "symbolizer/sorted.h"
 #include "symbolizer/symbol_table.h"
 
 #include <inttypes.h>
@@ -123,15 +124,8 @@ static struct symbol_list list_of(GArray *aliases) {
 
 static const struct symbol *list_find(const struct symbol_list *list, uint64_t address) {
     const struct symbol *all = (struct symbol *)list->entries->data;
-    size_t low = 0, high = list->entries->len;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (all[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    uint32_t number = enclosing(list->entries, low, address);
+    size_t below = COUNT_UP_TO(all, list->entries->len, .address, address);
+    uint32_t number = enclosing(list->entries, below, address);
     return number ? &all[number - 1] : NULL;
 }
 
