@@ -24,7 +24,6 @@ struct code_function {
     size_t range_count;
     uint64_t entry;       // DW_AT_entry_pc, DW_AT_low_pc, or the start of the first range.
     const char *producer; // Of its unit; "" if unknown.
-    bool is_folded;       // Other functions' line sequences share its code.
 };
 
 struct source_position {

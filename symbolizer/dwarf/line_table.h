@@ -1,0 +1,45 @@
+// A decoder for .debug_line, versions 2 to 5, that streams rows and stores no table.
+//
+// libdw's own does not serve. It sorts all rows of a unit into one array, which interleaves the
+// sequences of discarded functions with live ones, and it refuses or cuts discriminators of more
+// than 24 bits, which flow-sensitive profiles use.
+#pragma once
+
+#include "core/cursor.h"
+
+struct line_sections {
+    struct cursor line, line_str, str;
+};
+
+struct line_table {
+    const struct line_sections *sections;
+    uint16_t version;
+    uint8_t offset_size, instruction_size, line_range, opcode_base;
+    int8_t line_base;
+    const uint8_t *operand_counts; // Of the standard opcodes, from 1.
+    struct cursor file_tables, program;
+};
+
+// Reads the header at `offset`. False if it is damaged.
+bool line_table_open(const struct line_sections *sections, uint64_t offset, struct line_table *ret);
+
+// Of several rows at one address only the last comes out, so `start` is below `end`.
+struct line_row {
+    uint64_t sequence_start, start, end;
+    uint32_t file, line, column, discriminator;
+};
+typedef void line_row_fn(const struct line_row *row, void *context);
+
+// Visits the rows in the program's order. A sequence that runs backwards ends there. False if the
+// program is damaged.
+bool line_table_run(const struct line_table *table, line_row_fn *visit, void *context);
+
+// A table's file names. Paths are put together when first asked for.
+typedef struct line_files line_files;
+
+// Damage only shortens the list. `directory` is the unit's, and may be NULL.
+line_files *line_files_new(const struct line_table *table, const char *directory);
+void line_files_free(line_files *files);
+
+// The path, kept in `strings`, or NULL if there is no such file.
+const char *line_files_path(line_files *files, uint64_t index, GStringChunk *strings);

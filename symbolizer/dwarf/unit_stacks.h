@@ -1,0 +1,45 @@
+// One unit's share of a batch: a walk of its entries, which makes the scopes, and a run of its line
+// program. Each address has one owning unit, so threads write to different locations.
+#pragma once
+
+#include "symbolizer/dwarf/units.h"
+
+#define NO_OWNER UINT32_MAX
+
+struct batch {
+    const unit_index *index;
+    const uint64_t *addresses;
+    const uint32_t *owners; // For each address, the number of its unit.
+    struct source_location *locations;
+    bool *has_row;
+    size_t count;
+    unsigned flags;
+};
+
+// The number of the first address that is not below `address`, among those from `low` to `high`.
+static inline size_t batch_search(const struct batch *batch, size_t low, size_t high,
+                                  uint64_t address) {
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (batch->addresses[middle] < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct unit_task {
+    uint32_t unit;
+    size_t first, end, count; // It owns `count` of the addresses from `first` to `end`.
+
+    GPtrArray *scopes, *functions; // Both own their elements. Callers come before their callees.
+    fdotap_error *error;           // From unit_open.
+    const char *damage;            // What is wrong with the unit, which then yields nothing.
+    const char *name, *producer;
+    bool lacks_decl_lines;
+};
+
+// File names go into `strings`.
+void unit_task_run(struct unit_task *task, const struct batch *batch, struct unit_reader *reader,
+                   GStringChunk *strings);

@@ -1,0 +1,179 @@
+#include "symbolizer/inline_stacks.h"
+
+#include "core/log.h"
+#include "symbolizer/dwarf/unit_stacks.h"
+
+#include <stdatomic.h>
+
+enum { MAX_THREADS = 8 };
+#define BYTES_PER_THREAD (1 << 20) // Less DWARF than this does not pay for another libdw handle.
+#define SPLIT_UNIT_SIZE (64 << 10) // A guess, since the skeleton does not tell.
+
+struct inline_storage {
+    unit_index *index; // Names point into its files.
+    GArray *tasks;     // struct unit_task, in the units' order.
+    GPtrArray *string_chunks;
+};
+
+static void task_clear(void *pointer) {
+    struct unit_task *task = pointer;
+    g_clear_pointer(&task->scopes, g_ptr_array_unref);
+    g_clear_pointer(&task->functions, g_ptr_array_unref);
+    fdotap_error_free(task->error);
+}
+
+static struct unit *unit_of(const struct inline_storage *storage, const struct unit_task *task) {
+    return &g_array_index(storage->index->units, struct unit, task->unit);
+}
+
+// The first unit that covers an address owns it. Each owner becomes a task.
+static void assign_owners(const struct batch *batch, uint32_t *owners, GArray *tasks) {
+    for (size_t i = 0; i < batch->count; i++)
+        owners[i] = NO_OWNER;
+    struct unit_task *task = NULL;
+    for (size_t r = 0; r < batch->index->ranges->len; r++) {
+        struct unit_range range = g_array_index(batch->index->ranges, struct unit_range, r);
+        for (size_t i = batch_search(batch, 0, batch->count, range.start);
+             i < batch->count && batch->addresses[i] < range.end; i++) {
+            if (owners[i] != NO_OWNER)
+                continue;
+            owners[i] = range.unit;
+            if (!task || task->unit != range.unit) {
+                g_array_append_val(tasks, ((struct unit_task){.unit = range.unit, .first = i}));
+                task = &g_array_index(tasks, struct unit_task, tasks->len - 1);
+            }
+            task->first = MIN(task->first, i);
+            task->end = MAX(task->end, i + 1);
+            task->count++;
+        }
+    }
+}
+
+struct worker {
+    const struct batch *batch;
+    GArray *tasks;
+    atomic_size_t *next_task;
+    struct unit_reader *reader;
+    GStringChunk *strings;
+    GThread *thread;
+};
+
+static void *work(void *argument) {
+    struct worker *worker = argument;
+    for (size_t i; (i = atomic_fetch_add(worker->next_task, 1)) < worker->tasks->len;)
+        unit_task_run(&g_array_index(worker->tasks, struct unit_task, i), worker->batch,
+                      worker->reader, worker->strings);
+    return NULL;
+}
+
+static size_t threads_worth_starting(const struct inline_storage *storage) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < storage->tasks->len; i++) {
+        const struct unit *unit =
+            unit_of(storage, &g_array_index(storage->tasks, struct unit_task, i));
+        bytes += unit->is_split ? SPLIT_UNIT_SIZE : unit->size;
+    }
+    size_t limit = MIN(MIN(g_get_num_processors(), MAX_THREADS), storage->tasks->len);
+    return MAX(MIN(bytes / BYTES_PER_THREAD, limit), 1);
+}
+
+static fdotap_error *run_tasks(struct inline_storage *storage, const struct batch *batch) {
+    atomic_size_t next_task = 0;
+    struct worker workers[MAX_THREADS] = {0};
+    size_t count = threads_worth_starting(storage);
+    for (size_t i = 0; i < count; i++) {
+        workers[i] =
+            (struct worker){batch, storage->tasks, &next_task, .strings = g_string_chunk_new(4096)};
+        g_ptr_array_add(storage->string_chunks, workers[i].strings);
+        TRY(unit_index_reader(storage->index, i, &workers[i].reader));
+    }
+    for (size_t i = 1; i < count; i++)
+        workers[i].thread = g_thread_try_new("symbolize", work, &workers[i], NULL);
+    work(&workers[0]);
+    for (size_t i = 1; i < count; i++)
+        if (workers[i].thread)
+            g_thread_join(workers[i].thread);
+    return NULL;
+}
+
+// In the units' order, so that neither messages nor indexes depend on the threads.
+static fdotap_error *gather(inline_stacks *stacks, unsigned flags) {
+    struct inline_storage *storage = stacks->storage;
+    bool has_warned = false;
+    for (size_t t = 0; t < storage->tasks->len; t++) {
+        struct unit_task *task = &g_array_index(storage->tasks, struct unit_task, t);
+        if (task->error && !(flags & INLINE_STACKS_BEST_EFFORT))
+            return g_steal_pointer(&task->error);
+        if (task->error && !has_warned) {
+            log_survived(g_steal_pointer(&task->error));
+            has_warned = true;
+        }
+        if (task->damage)
+            unit_report_damage(storage->index, unit_of(storage, task), task->damage);
+        for (size_t i = 0; i < task->scopes->len; i++)
+            ((struct inline_scope *)task->scopes->pdata[i])->index = stacks->scope_count++;
+    }
+    return NULL;
+}
+
+fdotap_error *inline_stacks_find(debug_info *info, const uint64_t *addresses, size_t count,
+                                 unsigned flags, inline_stacks **ret) {
+    unit_index *index;
+    TRY(debug_info_units(info, &index));
+    struct inline_storage *storage = g_new(struct inline_storage, 1);
+    *storage = (struct inline_storage){
+        unit_index_ref(index), g_array_new(false, false, sizeof(struct unit_task)),
+        g_ptr_array_new_with_free_func((GDestroyNotify)g_string_chunk_free)};
+    g_array_set_clear_func(storage->tasks, task_clear);
+    g_autoptr(inline_stacks) stacks = g_new(inline_stacks, 1);
+    *stacks = (inline_stacks){g_new0(struct source_location, count), count, .storage = storage};
+
+    g_autofree uint32_t *owners = g_new(uint32_t, count);
+    g_autofree bool *has_row = g_new0(bool, count);
+    struct batch batch = {index, addresses, owners, stacks->locations, has_row, count, flags};
+    assign_owners(&batch, owners, storage->tasks);
+    TRY(run_tasks(storage, &batch));
+    TRY(gather(stacks, flags));
+    *ret = g_steal_pointer(&stacks);
+    return NULL;
+}
+
+void inline_stacks_free(inline_stacks *stacks) {
+    if (!stacks)
+        return;
+    g_array_unref(stacks->storage->tasks);
+    g_ptr_array_unref(stacks->storage->string_chunks);
+    unit_index_unref(stacks->storage->index);
+    g_free(stacks->storage);
+    g_free(stacks->locations);
+    g_free(stacks);
+}
+
+fdotap_error *inline_stacks_require_decl_lines(const inline_stacks *stacks) {
+    const struct inline_storage *storage = stacks->storage;
+    const struct unit_task *example = NULL;
+    size_t lacking = 0, usable = 0, damaged = storage->index->unreadable_units;
+    for (size_t t = 0; t < storage->tasks->len; t++) {
+        const struct unit_task *task = &g_array_index(storage->tasks, struct unit_task, t);
+        if (task->damage)
+            damaged++;
+        else if (!task->lacks_decl_lines)
+            usable += task->scopes->len > 0;
+        else if (lacking++ == 0)
+            example = task;
+    }
+    if (example) {
+        fdotap_error *err =
+            unit_index_lacks_decl_lines(storage->index, lacking, example->name, example->producer);
+        if (!usable)
+            return err;
+        log_survived(err);
+    }
+    if (usable || !stacks->count)
+        return NULL;
+    return error_with_hint(error_new(FDOTAP_ERR_NO_SYMBOLS,
+                                     "%s: its debug information covers none of the code that ran",
+                                     storage->index->path),
+                           damaged ? "copy or build the file again"
+                                   : "compile every source file with -g");
+}
