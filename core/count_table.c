@@ -7,7 +7,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { BATCH = 32, FIRST_CAPACITY = 128 };
+enum { BATCH = 32, FIRST_CAPACITY = 16 };
 
 void count_table_deinit(struct count_table *table) {
     g_free(table->slots);
@@ -37,8 +37,12 @@ static inline void add_at(struct count_table *table, size_t index, const struct 
     }
 }
 
-static void grow(struct count_table *table) {
-    size_t capacity = MAX(table->capacity * 2, FIRST_CAPACITY);
+void count_table_reserve(struct count_table *table, size_t count) {
+    size_t capacity = MAX(table->capacity, FIRST_CAPACITY);
+    while (table->size + count > capacity / 8 * 5)
+        capacity *= 2;
+    if (capacity == table->capacity)
+        return;
     struct count_table larger = {g_new0(struct count_row, capacity), capacity};
     for (size_t i = 0; i < table->capacity; i++)
         if (table->slots[i].value[0])
@@ -50,8 +54,7 @@ static void grow(struct count_table *table) {
 void count_table_add(struct count_table *table, const struct count_row *rows, size_t count) {
     for (size_t done = 0; done < count; done += BATCH) {
         size_t batch = MIN(count - done, BATCH), homes[BATCH];
-        if (table->size + batch > table->capacity / 8 * 5)
-            grow(table);
+        count_table_reserve(table, batch);
         for (size_t i = 0; i < batch; i++) {
             homes[i] = home_slot(table, &rows[done + i]);
             __builtin_prefetch(&table->slots[homes[i]].key);
@@ -85,11 +88,15 @@ static int compare_rows(const void *left, const void *right) {
     return COMPARE(a[0], b[0]) ?: COMPARE(a[1], b[1]) ?: COMPARE(a[2], b[2]);
 }
 
-GArray *count_table_sorted(const struct count_table *table) {
+GArray *count_rows_sort(GArray *rows) {
+    g_array_sort(rows, compare_rows);
+    return rows;
+}
+
+GArray *count_table_rows(const struct count_table *table) {
     GArray *rows = g_array_sized_new(false, false, sizeof(struct count_row), table->size);
     for (size_t i = 0; i < table->capacity; i++)
         if (table->slots[i].value[0])
             g_array_append_val(rows, table->slots[i]);
-    g_array_sort(rows, compare_rows);
     return rows;
 }

@@ -26,7 +26,17 @@ void count_table_deinit(struct count_table *table);
 // than one by one, because their cache misses overlap.
 void count_table_add(struct count_table *table, const struct count_row *rows, size_t count);
 
+// Makes room for `count` more rows at once.
+void count_table_reserve(struct count_table *table, size_t count);
+
 void count_table_merge(struct count_table *into, const struct count_table *from, uint64_t weight);
 
-// The rows (struct count_row) in order of their keys.
-GArray *count_table_sorted(const struct count_table *table);
+// A copy of the rows (struct count_row), in no order.
+GArray *count_table_rows(const struct count_table *table);
+
+// Puts rows in order of their keys, and returns them.
+GArray *count_rows_sort(GArray *rows);
+
+static inline GArray *count_table_sorted(const struct count_table *table) {
+    return count_rows_sort(count_table_rows(table));
+}

@@ -128,6 +128,14 @@ void output_free(output *out) {
     g_free(out);
 }
 
+fdotap_error *output_check(const char *path) {
+    struct stat info;
+    if (stat(path, &info) == 0 && S_ISFIFO(info.st_mode))
+        return NULL; // Closing it again would tell its reader that we are done.
+    g_autoptr(output) out = NULL;
+    return output_open(path, OUTPUT_PRIVATE, &out);
+}
+
 fdotap_error *output_write_file(const char *path, enum output_access access, const void *data,
                                 size_t size) {
     g_autoptr(output) out = NULL;

@@ -28,6 +28,9 @@ fdotap_error *output_commit(output *out);
 void output_free(output *out);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(output, output_free)
 
+// Fails now, before long work, if output_open would.
+fdotap_error *output_check(const char *path);
+
 // All of the above, for bytes that are in memory.
 fdotap_error *output_write_file(const char *path, enum output_access access, const void *data,
                                 size_t size);

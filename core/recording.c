@@ -74,7 +74,7 @@ void recorded_binary_offer_segments(struct recorded_binary *binary, const GArray
     g_array_append_vals(binary->segments, segments->data, segments->len);
 }
 
-static bool has_counts(const struct recorded_binary *binary) {
+bool recorded_binary_has_counts(const struct recorded_binary *binary) {
     return binary->samples || binary->branches.size || binary->ips.size || binary->accesses.size ||
            heap_contexts_size(&binary->heap);
 }
@@ -90,7 +90,7 @@ static int compare_by_samples(const void *left, const void *right) {
 GPtrArray *recording_binaries_by_samples(const fdotap_recording *recording) {
     GPtrArray *binaries = g_ptr_array_new();
     FOR_EACH_NODE(node, recording->binaries) {
-        if (has_counts(g_tree_node_value(node)))
+        if (recorded_binary_has_counts(g_tree_node_value(node)))
             g_ptr_array_add(binaries, g_tree_node_value(node));
     }
     g_ptr_array_sort(binaries, compare_by_samples);
@@ -180,8 +180,32 @@ fdotap_error *fdotap_recording_merge(fdotap_recording *into, const fdotap_record
         add_counter(into, g_tree_node_key(node), *(uint64_t *)g_tree_node_value(node), weight);
     }
     FOR_EACH_NODE(node, from->binaries) {
-        if (has_counts(g_tree_node_value(node)))
+        if (recorded_binary_has_counts(g_tree_node_value(node)))
             merge_binary(into, g_tree_node_value(node), weight);
     }
     return NULL;
+}
+
+#define MOVE(to, from) ((to) = (from), (from) = (typeof(from)){0})
+
+fdotap_recording *recording_take_counts(fdotap_recording *recording) {
+    fdotap_recording *taken = fdotap_recording_new();
+    GTree *no_counters = taken->counters;
+    taken->counters = recording->counters;
+    recording->counters = no_counters;
+    MOVE(taken->modes, recording->modes);
+    FOR_EACH_NODE(node, recording->binaries) {
+        struct recorded_binary *from = g_tree_node_value(node);
+        if (!recorded_binary_has_counts(from))
+            continue;
+        struct recorded_binary *to = recording_binary(taken, &from->id, from->path);
+        to->is_executable = from->is_executable;
+        recorded_binary_offer_segments(to, from->segments);
+        MOVE(to->samples, from->samples);
+        MOVE(to->branches, from->branches);
+        MOVE(to->ips, from->ips);
+        MOVE(to->accesses, from->accesses);
+        MOVE(to->heap, from->heap);
+    }
+    return taken;
 }

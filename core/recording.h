@@ -86,6 +86,8 @@ struct recorded_binary *recording_binary(fdotap_recording *recording, const stru
 // Keeps one of the two segment tables, the same whichever came first.
 void recorded_binary_offer_segments(struct recorded_binary *binary, const GArray *segments);
 
+bool recorded_binary_has_counts(const struct recorded_binary *binary);
+
 // The binaries that have any counts (struct recorded_binary, borrowed), most samples first.
 GPtrArray *recording_binaries_by_samples(const fdotap_recording *recording);
 
@@ -101,3 +103,6 @@ GArray *recording_counters_under(const fdotap_recording *recording, const char *
 
 // "hardware", "lookahead", "timer" or "mixed".
 const char *recording_mode_name(const fdotap_recording *recording);
+
+// Moves all counts into a new recording. The old one keeps its binaries, empty, at their addresses.
+fdotap_recording *recording_take_counts(fdotap_recording *recording);
