@@ -18,6 +18,10 @@ struct aggregator_options {
     GHashTable *build_ids;
 };
 
+// Whether the filter on binaries lets this path through.
+bool aggregator_keeps_binary(const struct aggregator_options *options, const char *path);
+
+// What the options point to must outlive the aggregator.
 aggregator *aggregator_new(const struct aggregator_options *options);
 void aggregator_free(aggregator *counts);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(aggregator, aggregator_free)

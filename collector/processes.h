@@ -20,13 +20,13 @@ void processes_sweep(processes *table);
 const char *processes_name(processes *table, uint32_t pid);
 
 // Addresses `start` to `start + size` are code of `binary`, from file offset `offset`.
-struct code_range {
+struct mapped_code {
     uint64_t start, size, offset;
     struct recorded_binary *binary;
 };
 
 // The range that holds an address, or NULL. Valid until the next update.
-const struct code_range *processes_find_code(processes *table, uint32_t pid, uint64_t address);
+const struct mapped_code *processes_find_code(processes *table, uint32_t pid, uint64_t address);
 
 struct location {
     struct recorded_binary *binary; // Lives as long as the aggregator.

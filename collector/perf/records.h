@@ -7,7 +7,7 @@
 
 // What decoding needs to know about one perf_event_attr.
 struct record_layout {
-    uint64_t sample_type, read_format, branch_sample_type, regs_user, regs_intr;
+    uint64_t sample_type, read_format, branch_sample_type, regs_user;
     uint64_t period; // For samples without one; 0 in frequency mode.
     bool sample_id_all;
     bool is_load_event; // Set it for mem-loads and IBS.

@@ -1,0 +1,215 @@
+#include "collector/perf/records.h"
+
+#include "core/cursor.h"
+
+#include <sys/mman.h>
+
+// Newer than the headers that we build with.
+#define BRANCH_SAMPLE_COUNTERS (UINT64_C(1) << 19)
+#define READ_FORMAT_LOST (UINT64_C(1) << 4)
+
+#define TRAILER_FIELDS                                                                             \
+    (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |                 \
+     PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
+
+struct record_layout record_layout_of(const struct perf_event_attr *attr, const char *event_name) {
+    return (struct record_layout){
+        .sample_type = attr->sample_type,
+        .read_format = attr->read_format,
+        .branch_sample_type = attr->branch_sample_type,
+        .regs_user = attr->sample_regs_user,
+        .period = attr->freq ? 0 : attr->sample_period,
+        .sample_id_all = attr->sample_id_all,
+        .event_name = event_name,
+    };
+}
+
+static size_t words_of(uint64_t bits) {
+    return __builtin_popcountll(bits);
+}
+
+static uint64_t word_if(struct cursor *c, bool is_present) {
+    return is_present ? cursor_le64(c) : 0;
+}
+
+uint64_t perf_record_id(const struct record_layout *layout, const void *record, size_t size) {
+    struct cursor c = cursor_over(record, size);
+    uint64_t type = layout->sample_type;
+    bool is_sample = cursor_le32(&c) == PERF_RECORD_SAMPLE;
+    if (!(type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID)) ||
+        !(is_sample || layout->sample_id_all))
+        return 0;
+    uint64_t between = PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
+    if (is_sample)
+        between = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
+    size_t distance = 8 * (1 + (type & PERF_SAMPLE_IDENTIFIER ? 0 : words_of(type & between)));
+    cursor_seek(&c, is_sample ? distance : size - distance);
+    return cursor_le64(&c);
+}
+
+static void skip_read_values(struct cursor *c, uint64_t format) {
+    size_t times =
+        words_of(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+    uint64_t count = format & PERF_FORMAT_GROUP ? cursor_le64(c) : 1;
+    cursor_array(c, times, 8);
+    cursor_array(c, count, 8 * (1 + words_of(format & (PERF_FORMAT_ID | READ_FORMAT_LOST))));
+}
+
+static void read_branch_stack(struct cursor *c, uint64_t branch_type, struct sample_event *sample) {
+    sample->branch_count = cursor_le64(c);
+    word_if(c, branch_type & PERF_SAMPLE_BRANCH_HW_INDEX);
+    sample->branches = cursor_array(c, sample->branch_count, sizeof *sample->branches);
+    if (branch_type & BRANCH_SAMPLE_COUNTERS)
+        cursor_array(c, sample->branch_count, 8);
+}
+
+// The fields between the branch stack and the end matter only for a data access.
+static void read_access(struct cursor *c, const struct record_layout *layout,
+                        struct data_access *access) {
+    uint64_t type = layout->sample_type;
+    if (word_if(c, type & PERF_SAMPLE_REGS_USER))
+        cursor_array(c, words_of(layout->regs_user), 8);
+    uint64_t stack_size = word_if(c, type & PERF_SAMPLE_STACK_USER);
+    cursor_bytes(c, stack_size);
+    word_if(c, stack_size);
+    access->latency = (uint32_t)word_if(c, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
+    access->is_store = word_if(c, type & PERF_SAMPLE_DATA_SRC) & PERF_MEM_OP_STORE;
+}
+
+static bool is_in_kernel(uint16_t misc) {
+    unsigned level = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    return level != PERF_RECORD_MISC_USER && level != PERF_RECORD_MISC_CPUMODE_UNKNOWN;
+}
+
+static bool decode_sample(const struct record_layout *layout, struct cursor *c, uint16_t misc,
+                          struct event_sink *sink) {
+    uint64_t type = layout->sample_type;
+    struct event event = {.kind = EVENT_SAMPLE};
+    struct sample_event *sample = &event.sample;
+    sample->event_name = layout->event_name;
+    sample->in_kernel = is_in_kernel(misc);
+    if (!layout->is_load_event)
+        sample->mode = type & PERF_SAMPLE_BRANCH_STACK ? RECORDED_HARDWARE : RECORDED_TIMER;
+    word_if(c, type & PERF_SAMPLE_IDENTIFIER);
+    sample->ip = word_if(c, type & PERF_SAMPLE_IP);
+    uint64_t task = word_if(c, type & PERF_SAMPLE_TID);
+    event.pid = (uint32_t)task;
+    event.tid = task >> 32;
+    event.time = word_if(c, type & PERF_SAMPLE_TIME);
+    struct data_access access = {sample->ip, word_if(c, type & PERF_SAMPLE_ADDR)};
+    cursor_array(c, words_of(type & (PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)), 8);
+    sample->period = word_if(c, type & PERF_SAMPLE_PERIOD) ?: layout->period;
+    if (type & PERF_SAMPLE_READ)
+        skip_read_values(c, layout->read_format);
+    if (type & PERF_SAMPLE_CALLCHAIN)
+        cursor_array(c, cursor_le64(c), 8);
+    if (type & PERF_SAMPLE_RAW)
+        cursor_bytes(c, cursor_le32(c));
+    if (type & PERF_SAMPLE_BRANCH_STACK)
+        read_branch_stack(c, layout->branch_sample_type, sample);
+    if (access.address) {
+        read_access(c, layout, &access);
+        sample->accesses = &access;
+        sample->access_count = 1;
+    }
+    if (!c->failed)
+        emit(sink, &event);
+    return !c->failed;
+}
+
+static void read_mapping(struct cursor *c, uint32_t type, uint16_t misc, struct event *event) {
+    struct mapping_event *mapping = &event->mapping;
+    event->kind = EVENT_MAPPING;
+    event->pid = cursor_le32(c);
+    event->tid = cursor_le32(c);
+    mapping->start = cursor_le64(c);
+    mapping->size = cursor_le64(c);
+    mapping->offset = cursor_le64(c);
+    mapping->is_code = !(misc & PERF_RECORD_MISC_MMAP_DATA);
+    if (type == PERF_RECORD_MMAP2) {
+        struct cursor file = cursor_slice(c, 24);
+        if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+            size_t size = cursor_le32(&file) & 0xff;
+            const void *bytes = cursor_bytes(&file, size);
+            if (bytes && size)
+                mapping->build_id = binary_id_make(BINARY_ID_BUILD, bytes, size);
+        } else {
+            mapping->device_major = cursor_le32(&file);
+            mapping->device_minor = cursor_le32(&file);
+            mapping->inode = cursor_le64(&file);
+        }
+        uint32_t protection = cursor_le32(c);
+        mapping->is_code &= !protection || (protection & PROT_EXEC); // Old perf leaves it 0.
+        cursor_le32(c);
+    }
+    mapping->path = cursor_string(c);
+}
+
+static void read_task(struct cursor *c, struct event *event) {
+    event->pid = cursor_le32(c);
+    event->fork.parent_pid = cursor_le32(c);
+    event->tid = cursor_le32(c);
+    event->fork.parent_tid = cursor_le32(c);
+}
+
+static uint64_t trailer_time(const struct record_layout *layout, struct cursor c) {
+    uint64_t fields = layout->sample_type & TRAILER_FIELDS;
+    if (!layout->sample_id_all || !(fields & PERF_SAMPLE_TIME) ||
+        c.size < c.pos + 8 * words_of(fields))
+        return 0;
+    cursor_seek(&c, c.size - 8 * words_of(fields & ~PERF_SAMPLE_TID));
+    return cursor_le64(&c);
+}
+
+static void set_counter(struct event *event, const char *name, uint64_t value) {
+    *event = (struct event){.kind = EVENT_COUNTER, .counter = {name, value}};
+}
+
+bool perf_record_decode(const struct record_layout *layout, const void *record, size_t size,
+                        struct event_sink *sink) {
+    struct cursor c = cursor_over(record, size);
+    uint32_t type = cursor_le32(&c);
+    uint16_t misc = cursor_le16(&c);
+    cursor_le16(&c);
+    if (type == PERF_RECORD_SAMPLE)
+        return decode_sample(layout, &c, misc, sink);
+    struct event event;
+    memset(&event, 0, sizeof event); // An initializer clears only the union's first member.
+    switch (type) {
+    case PERF_RECORD_MMAP:
+    case PERF_RECORD_MMAP2:
+        read_mapping(&c, type, misc, &event);
+        if (event.pid == UINT32_MAX || is_in_kernel(misc))
+            return !c.failed;
+        break;
+    case PERF_RECORD_COMM:
+        event.kind = EVENT_NAME;
+        event.pid = cursor_le32(&c);
+        event.tid = cursor_le32(&c);
+        event.name.text = cursor_string(&c);
+        event.name.is_exec = misc & PERF_RECORD_MISC_COMM_EXEC;
+        break;
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        event.kind = type == PERF_RECORD_FORK ? EVENT_FORK : EVENT_EXIT;
+        read_task(&c, &event);
+        event.fork.is_existing = misc & PERF_RECORD_MISC_FORK_EXEC;
+        break;
+    case PERF_RECORD_LOST:
+    case PERF_RECORD_LOST_SAMPLES:
+        word_if(&c, type == PERF_RECORD_LOST);
+        set_counter(&event, COUNTER_LOST, cursor_le64(&c));
+        break;
+    case PERF_RECORD_THROTTLE:
+        set_counter(&event, COUNTER_THROTTLES, 1);
+        break;
+    default:
+        return !c.failed;
+    }
+    if (c.failed)
+        return false;
+    if (event.kind != EVENT_COUNTER)
+        event.time = trailer_time(layout, c);
+    emit(sink, &event);
+    return true;
+}
