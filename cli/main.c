@@ -11,6 +11,9 @@ static const struct command {
     const char *summary;
     bool is_drop_in; // Also runs through a link of that name.
 } commands[] = {
+    {"convert", command_convert, "Turn recordings or perf.data files into profiles"},
+    {"merge", command_merge, "Add up recordings, or profiles of one format"},
+    {"show", command_show, "Print a profile"},
     {0},
 };
 

@@ -20,3 +20,12 @@ bool converter_overwrites(const fdotap_converter *converter, const char *path);
 
 // Fails now, before a long recording, if an output cannot be created or the binary opened.
 fdotap_error *converter_check(const fdotap_converter *converter);
+
+// Adds the format to those that converter_run_all writes.
+fdotap_error *converter_add_format(fdotap_converter *converter, const char *format);
+
+// Writes DIRECTORY/NAME.EXTENSION for every binary with at least `min_samples`, and logs the others
+// with the reason. Fails if it wrote nothing.
+fdotap_error *converter_run_all(const fdotap_converter *converter,
+                                const fdotap_recording *recording, const char *directory,
+                                uint64_t min_samples);

@@ -58,3 +58,14 @@ extern const struct profile_family *const profile_families[];
 
 extern const struct profile_family bolt_family, sample_family, indexed_family, order_family,
     pprof_family;
+
+// Walks one list of every family: FOR_EACH_ROW(family, format, outputs) { ... format->name ... }
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names being declared.
+#define FOR_EACH_ROW(family, row, list)                                                            \
+    for (const struct profile_family *const *family = profile_families; *family; family++)         \
+        for (typeof(*(*family)->list) *row = (*family)->list; row && row->name; row++)
+// NOLINTEND(bugprone-macro-parentheses)
+
+// NULL if there is no such format.
+const struct output_format *output_format_named(const char *name,
+                                                const struct profile_family **ret_family);

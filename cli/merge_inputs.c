@@ -1,0 +1,100 @@
+#include "cli/merge_inputs.h"
+
+#include "core/input.h"
+#include "core/output.h"
+#include "core/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
+enum { MAX_INPUTS = 1 << 24 };
+
+static void clear_input(void *data) {
+    g_free(((struct merge_input *)data)->path);
+}
+
+GArray *merge_inputs_new(void) {
+    GArray *inputs = g_array_new(false, false, sizeof(struct merge_input));
+    g_array_set_clear_func(inputs, clear_input);
+    return inputs;
+}
+
+static void add_file(GArray *inputs, const char *path, uint64_t weight) {
+    struct merge_input file = {g_strdup(path), weight};
+    g_array_append_val(inputs, file);
+}
+
+static int is_visible(const struct dirent *entry) {
+    return entry->d_name[0] != '.';
+}
+
+fdotap_error *merge_inputs_add(GArray *inputs, const char *path, uint64_t weight,
+                               const char *output_path) {
+    if (inputs->len >= MAX_INPUTS)
+        return error_with_hint(
+            error_new(FDOTAP_ERR_TOO_LARGE, "more inputs than the limit of %d", MAX_INPUTS),
+            "merge them in groups, and then merge the groups");
+    if (!g_file_test(path, G_FILE_TEST_IS_DIR)) {
+        add_file(inputs, path, weight);
+        return NULL;
+    }
+    g_autofree struct dirent **entries = NULL;
+    int count = scandir(path, &entries, is_visible, alphasort);
+    if (count < 0)
+        return error_from_errno(errno, "cannot list %s", path);
+    for (int i = 0; i < count; i++) {
+        g_autofree char *file = g_build_filename(path, entries[i]->d_name, NULL);
+        // An earlier result in the same directory would count everything twice.
+        if (g_file_test(file, G_FILE_TEST_IS_REGULAR) && !paths_collide(file, output_path))
+            add_file(inputs, file, weight);
+        free(entries[i]);
+    }
+    return NULL;
+}
+
+fdotap_error *parse_weighted_input(const char *text, uint64_t *ret_weight, const char **ret_path) {
+    size_t length = strcspn(text, ",");
+    g_autofree char *number = g_strstrip(g_strndup(text, length));
+    const char *path = text + length + (text[length] == ',');
+    *ret_path = path + strspn(path, " \t");
+    if (!g_ascii_string_to_unsigned(number, 10, 1, UINT64_MAX, ret_weight, NULL) || !**ret_path)
+        return error_with_hint(error_new(FDOTAP_ERR_USAGE, "'%s' is not WEIGHT,FILE", text),
+                               "a weight is a whole number from 1, as in 3,app.rec");
+    return NULL;
+}
+
+static fdotap_error *add_line(GArray *inputs, const char *start, size_t length,
+                              const char *output_path) {
+    if (length > PATH_MAX || memchr(start, '\0', length))
+        return error_with_hint(error_new(FDOTAP_ERR_MALFORMED, "not a path"),
+                               "list one file on each line, in UTF-8");
+    g_autofree char *line = g_strchug(g_strndup(start, length));
+    const char *path = line;
+    uint64_t weight = 1;
+    if (*line == '#')
+        return NULL;
+    if (line[strspn(line, "0123456789.- \t")] == ',' && !g_file_test(line, G_FILE_TEST_EXISTS)) {
+        fdotap_error *err = parse_weighted_input(line, &weight, &path);
+        if (err) {
+            err->code = FDOTAP_ERR_MALFORMED;
+            return err;
+        }
+    }
+    return merge_inputs_add(inputs, path, weight, output_path);
+}
+
+fdotap_error *merge_inputs_add_list(GArray *inputs, const char *list_path,
+                                    const char *output_path) {
+    g_autoptr(input) in = NULL;
+    g_autoptr(GBytes) contents = NULL;
+    TRY(input_open(list_path, &in));
+    TRY(input_contents(in, &contents));
+    struct lines lines = lines_over(g_bytes_get_data(contents, NULL), g_bytes_get_size(contents));
+    const char *line;
+    for (size_t length; lines_next(&lines, &line, &length);)
+        TRY(error_in(add_line(inputs, line, length, output_path), "%s:%zu", in->name,
+                     lines.number));
+    return NULL;
+}

@@ -1,0 +1,100 @@
+#include "writer/all_binaries.h"
+
+#include "core/log.h"
+#include "core/numbers.h"
+#include "writer/binary_choice.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+enum { BRANCHES_PER_SAMPLE = 32, MAX_STEM_LENGTH = 100 };
+
+// A deep stack passes through binaries that its sample never hit, and says more than one sample.
+static uint64_t evidence(const struct recorded_binary *binary) {
+    uint64_t branches = 0;
+    for (size_t i = 0; i < binary->branches.capacity; i++)
+        add_weighted(&branches, binary->branches.slots[i].value[BRANCH_COUNT], 1);
+    return MAX(binary->samples, branches / BRANCHES_PER_SAMPLE);
+}
+
+// The profiled process chose this name, so it must not hide the file or pass for an option.
+static char *stem_of(const struct recorded_binary *binary) {
+    g_autofree char *name = g_path_get_basename(binary->path);
+    char *stem = g_strndup(name, MAX_STEM_LENGTH);
+    for (char *c = stem; *c; c++)
+        if (g_ascii_iscntrl(*c) || *c == '/' || (c == stem && (*c == '.' || *c == '-')))
+            *c = '_';
+    return stem;
+}
+
+// How many of the binaries have each stem.
+static GHashTable *count_stems(const GPtrArray *binaries) {
+    GHashTable *counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (size_t i = 0; i < binaries->len; i++) {
+        char *stem = stem_of(binaries->pdata[i]);
+        size_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(counts, stem));
+        g_hash_table_insert(counts, stem, GSIZE_TO_POINTER(count + 1));
+    }
+    return counts;
+}
+
+static char *path_stem(const struct recorded_binary *binary, GHashTable *stems,
+                       const char *directory) {
+    g_autofree char *stem = stem_of(binary), *id = binary_id_to_hex(&binary->id);
+    bool is_shared = GPOINTER_TO_SIZE(g_hash_table_lookup(stems, stem)) > 1;
+    g_autofree char *name = is_shared ? g_strconcat(stem, "-", id, NULL) : g_strdup(stem);
+    return g_build_filename(directory, name, NULL);
+}
+
+// Notes why a binary gets no profile. A failure of the disk is passed on instead.
+static fdotap_error *skip(const struct recorded_binary *binary, const char *format,
+                          fdotap_error *err) {
+    if (err->code == FDOTAP_ERR_SYSTEM)
+        return err;
+    log_info("skipped %s%s%s: %s", binary->path, format ? " for " : "", format ?: "", err->message);
+    fdotap_error_free(err);
+    return NULL;
+}
+
+static fdotap_error *write_formats(conversion *job, const GArray *formats, const char *stem,
+                                   size_t *written) {
+    for (size_t i = 0; i < formats->len; i++) {
+        struct wanted_output wanted = g_array_index(formats, struct wanted_output, i);
+        wanted.path = g_strconcat(stem, ".", wanted.format->extension, NULL);
+        g_autoptr(GArray) one = wanted_outputs_new();
+        g_array_append_val(one, wanted);
+        fdotap_error *err = outputs_write(job, one);
+        *written += !err;
+        if (err)
+            TRY(skip(job->recorded, wanted.format->name, err));
+    }
+    return NULL;
+}
+
+fdotap_error *all_binaries_write(const fdotap_recording *recording, const GArray *formats,
+                                 GHashTable *options, const char *directory, uint64_t min_samples) {
+    if (g_mkdir_with_parents(directory, 0777) != 0 || access(directory, W_OK) != 0)
+        return error_from_errno(errno, "cannot write to %s", directory);
+    g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
+    g_autoptr(GHashTable) stems = count_stems(binaries);
+    size_t written = 0;
+    for (size_t i = 0; i < binaries->len; i++) {
+        const struct recorded_binary *binary = binaries->pdata[i];
+        g_autoptr(conversion) job = NULL;
+        g_autofree char *stem = path_stem(binary, stems, directory);
+        uint64_t samples = evidence(binary);
+        fdotap_error *err =
+            samples < min_samples
+                ? error_new(FDOTAP_ERR_NO_SAMPLES,
+                            "too few samples: %" PRIu64 ", and --min-samples is %" PRIu64, samples,
+                            min_samples)
+                : conversion_find(recording, binary, options, &job);
+        TRY(err ? skip(binary, NULL, err) : write_formats(job, formats, stem, &written));
+    }
+    if (!written)
+        return error_with_hint(
+            error_new(FDOTAP_ERR_NO_SAMPLES, "none of the %u recorded binaries gave a profile",
+                      binaries->len),
+            "record for longer, lower --min-samples, or mend what is listed above");
+    return NULL;
+}

@@ -1,0 +1,185 @@
+#include "writer/conversion.h"
+
+#include "core/numbers.h"
+
+#include <fcntl.h>
+
+struct finished_analysis {
+    const struct analysis *kind;
+    void *result;
+};
+
+static void free_analysis(void *data) {
+    struct finished_analysis *finished = data;
+    finished->kind->free(finished->result);
+    g_free(finished);
+}
+
+// Offsets belong to the file that ran. Stripping may have moved its segments, but not their
+// addresses.
+static const GArray *segments_of(const conversion *job) {
+    return job->recorded->segments->len ? job->recorded->segments : job->binary->segments;
+}
+
+uint64_t conversion_address(const conversion *job, uint64_t offset) {
+    const struct segment *segment = segments_find_code(segments_of(job), offset);
+    return segment ? offset - segment->offset + segment->address : ADDRESS_OUTSIDE;
+}
+
+static uint64_t data_address(const conversion *job, uint64_t offset) {
+    const GArray *segments = segments_of(job);
+    for (size_t i = 0; i < segments->len; i++) {
+        const struct segment *segment = &g_array_index(segments, struct segment, i);
+        if (segment->flags & PF_X)
+            return offset - segment->offset + segment->address;
+    }
+    return offset;
+}
+
+// These turn a row's offsets into addresses. False drops the row.
+typedef bool relocate_fn(const conversion *job, uint64_t *key);
+
+static bool relocate_branch(const conversion *job, uint64_t *key) {
+    for (size_t i = 0; i < COUNT_KEY_WORDS; i++)
+        if (key[i] < ADDRESS_OUTSIDE)
+            key[i] = conversion_address(job, key[i]);
+    if (key[BRANCH_TARGET] >= ADDRESS_OUTSIDE)
+        key[BRANCH_NEXT_SOURCE] = ADDRESS_NONE;
+    key[BRANCH_SOURCE] = MIN(key[BRANCH_SOURCE], ADDRESS_OUTSIDE);
+    key[BRANCH_TARGET] = MIN(key[BRANCH_TARGET], ADDRESS_OUTSIDE);
+    return key[BRANCH_SOURCE] != ADDRESS_OUTSIDE || key[BRANCH_TARGET] != ADDRESS_OUTSIDE;
+}
+
+static bool relocate_ip(const conversion *job, uint64_t *key) {
+    key[IP_ADDRESS] = conversion_address(job, key[IP_ADDRESS]);
+    return key[IP_ADDRESS] != ADDRESS_OUTSIDE;
+}
+
+static bool relocate_access(const conversion *job, uint64_t *key) {
+    key[ACCESS_SITE] = conversion_address(job, key[ACCESS_SITE]);
+    key[ACCESS_DATA] =
+        key[ACCESS_REGION] == REGION_STATIC ? data_address(job, key[ACCESS_DATA]) : 0;
+    return true;
+}
+
+// The table's rows at link-time addresses, sorted. Rows that now have one key are summed.
+static GArray *relocated(const conversion *job, const struct count_table *table,
+                         relocate_fn *relocate) {
+    GArray *rows = count_table_rows(table);
+    struct count_row *row = (struct count_row *)(void *)rows->data;
+    size_t kept = 0;
+    for (size_t i = 0; i < rows->len; i++)
+        if (relocate(job, row[i].key))
+            row[kept++] = row[i];
+    count_rows_sort(g_array_set_size(rows, kept));
+    kept = 0;
+    for (size_t i = 0; i < rows->len; i++) {
+        if (!kept || memcmp(row[kept - 1].key, row[i].key, sizeof row->key) != 0)
+            row[kept++] = row[i];
+        else
+            for (size_t word = 0; word < COUNT_VALUE_WORDS; word++)
+                add_weighted(&row[kept - 1].value[word], row[i].value[word], 1);
+    }
+    return g_array_set_size(rows, kept);
+}
+
+static GArray *branches_of(const conversion *job) {
+    // There can be millions, so the rows serve as they are.
+    G_STATIC_ASSERT(sizeof(struct branch_count) == sizeof(struct count_row));
+    G_STATIC_ASSERT(offsetof(struct branch_count, mispredicts) ==
+                    offsetof(struct count_row, value[BRANCH_MISPREDICTS]));
+    return relocated(job, &job->recorded->branches, relocate_branch);
+}
+
+static GArray *ips_of(const conversion *job) {
+    g_autoptr(GArray) rows = relocated(job, &job->recorded->ips, relocate_ip);
+    GArray *ips = g_array_sized_new(false, false, sizeof(struct ip_count), rows->len);
+    for (size_t i = 0; i < rows->len; i++) {
+        const struct count_row *row = &g_array_index(rows, struct count_row, i);
+        struct ip_count ip = {row->key[IP_ADDRESS], row->value[IP_COUNT],
+                              row->value[IP_SECOND_HALF]};
+        g_array_append_val(ips, ip);
+    }
+    return ips;
+}
+
+static GArray *accesses_of(const conversion *job) {
+    g_autoptr(GArray) rows = relocated(job, &job->recorded->accesses, relocate_access);
+    GArray *accesses = g_array_sized_new(false, false, sizeof(struct access_count), rows->len);
+    for (size_t i = 0; i < rows->len; i++) {
+        const struct count_row *row = &g_array_index(rows, struct count_row, i);
+        struct access_count access = {row->key[ACCESS_SITE],     row->key[ACCESS_REGION],
+                                      row->key[ACCESS_DATA],     row->value[ACCESS_COUNT],
+                                      row->value[ACCESS_STORES], row->value[ACCESS_LATENCY]};
+        g_array_append_val(accesses, access);
+    }
+    return accesses;
+}
+
+static conversion *without_counts(const fdotap_recording *recording,
+                                  const struct recorded_binary *recorded, elf_file *binary,
+                                  GHashTable *options) {
+    conversion *job = g_new(conversion, 1);
+    *job = (conversion){recording, recorded, binary,
+                        .options = options ? g_hash_table_ref(options) : NULL,
+                        .analyses = g_ptr_array_new_with_free_func(free_analysis)};
+    return job;
+}
+
+conversion *conversion_new(const fdotap_recording *recording,
+                           const struct recorded_binary *recorded, elf_file *binary,
+                           GHashTable *options) {
+    conversion *job = without_counts(recording, recorded, binary, options);
+    job->branches = branches_of(job);
+    job->ips = ips_of(job);
+    job->accesses = accesses_of(job);
+    return job;
+}
+
+fdotap_error *conversion_clone(const conversion *job, conversion **ret) {
+    elf_file *binary = NULL;
+    TRY(elf_file_adopt(fcntl(job->binary->fd, F_DUPFD_CLOEXEC, 3), job->binary->path, &binary));
+    conversion *clone = *ret = without_counts(job->recording, job->recorded, binary, job->options);
+    clone->branches = g_array_ref(job->branches);
+    clone->ips = g_array_ref(job->ips);
+    clone->accesses = g_array_ref(job->accesses);
+    return NULL;
+}
+
+void conversion_free(conversion *job) {
+    if (!job)
+        return;
+    while (job->analyses->len) // Later ones may refer to earlier ones.
+        g_ptr_array_remove_index(job->analyses, job->analyses->len - 1);
+    g_ptr_array_unref(job->analyses);
+    g_array_unref(job->branches);
+    g_array_unref(job->ips);
+    g_array_unref(job->accesses);
+    g_clear_pointer(&job->options, g_hash_table_unref);
+    elf_file_free(job->binary);
+    g_free(job);
+}
+
+const char *conversion_option(const conversion *job, const char *name) {
+    return job->options ? g_hash_table_lookup(job->options, name) : NULL;
+}
+
+const char *conversion_event_name(const conversion *job) {
+    g_autoptr(GArray) events = recording_counters_under(job->recording, COUNTER_EVENT_PREFIX);
+    return events->len ? g_array_index(events, struct named_count, 0).name : NULL;
+}
+
+fdotap_error *conversion_analysis(conversion *job, const struct analysis *analysis, void **ret) {
+    for (size_t i = 0; i < job->analyses->len; i++) {
+        const struct finished_analysis *finished = job->analyses->pdata[i];
+        if (finished->kind == analysis) {
+            *ret = finished->result;
+            return NULL;
+        }
+    }
+    struct finished_analysis finished = {analysis};
+    TRY(analysis->run(job, &finished.result));
+    g_ptr_array_add(job->analyses, g_memdup2(&finished, sizeof finished));
+    *ret = finished.result;
+    return NULL;
+}
