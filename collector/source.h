@@ -57,7 +57,10 @@ struct source_type {
 };
 
 extern const struct source_type hardware_source, lookahead_source, timer_source, loads_source,
-    heap_source;
+    heap_source, process_source;
+
+// Forks, mappings and the like that found their ring full.
+#define COUNTER_LOST_PROCESS_RECORDS "processes.lost"
 
 static inline uint64_t monotonic_ns(void) {
     struct timespec now;

@@ -1,0 +1,96 @@
+// The sources that only pass the kernel's samples on: hardware, timer and loads.
+#include "collector/perf/event_plan.h"
+#include "collector/source.h"
+
+#include <inttypes.h>
+
+struct sampling {
+    struct source source;
+    const struct fdotap_record_options *options;
+    GPtrArray *sets;
+};
+
+static fdotap_error *sampling_create(const struct fdotap_record_options *options,
+                                     struct launch *start, struct source **ret) {
+    struct sampling *self = g_new0(struct sampling, 1);
+    self->options = options;
+    self->sets = g_ptr_array_new_with_free_func((GDestroyNotify)event_set_free);
+    *ret = &self->source;
+    return NULL;
+}
+
+static char *summarize(const event_set *set) {
+    const char *name = set->layout.event_name;
+    uint64_t rate = set->attr.sample_period;
+    bool is_by_time =
+        set->attr.sample_type & PERF_SAMPLE_BRANCH_STACK && set->attr.type == PERF_TYPE_HARDWARE;
+    const char *remark = is_by_time ? ", with branch stacks" : "";
+    return set->attr.freq ? g_strdup_printf("%s at %" PRIu64 " Hz%s", name, rate, remark)
+                          : g_strdup_printf("one in %" PRIu64 " %s%s", rate, name, remark);
+}
+
+static fdotap_error *open_plan(struct sampling *self, event_planner *planner,
+                               const struct target *watched) {
+    g_ptr_array_set_size(self->sets, 0);
+    g_auto(event_plan) plan = event_plan_start();
+    TRY(planner(self->options, &plan));
+    for (size_t i = 0; i < plan.requests->len; i++) {
+        event_set *set;
+        TRY(event_set_open(&g_array_index(plan.requests, struct event_request, i), watched, &set));
+        g_ptr_array_add(self->sets, set);
+    }
+    for (size_t i = 0; i < self->sets->len; i++)
+        event_set_descriptors(self->sets->pdata[i], self->source.descriptors);
+    self->source.summary = summarize(self->sets->pdata[0]);
+    return NULL;
+}
+
+static fdotap_error *hardware_open(struct source *source, const struct target *watched) {
+    struct sampling *self = (struct sampling *)source;
+    g_autoptr(fdotap_error) err = open_plan(self, plan_taken_branches, watched);
+    if (!err || self->options->event)
+        return g_steal_pointer(&err);
+    // A hypervisor may allow branch stacks, but only the architectural events.
+    g_autoptr(fdotap_error) second = open_plan(self, plan_cycles_with_branches, watched);
+    return second ? g_steal_pointer(&err) : NULL;
+}
+
+static fdotap_error *timer_open(struct source *source, const struct target *watched) {
+    struct sampling *self = (struct sampling *)source;
+    g_autoptr(fdotap_error) err = open_plan(self, plan_cycles, watched);
+    return !err || self->options->event ? g_steal_pointer(&err)
+                                        : open_plan(self, plan_clock, watched);
+}
+
+static fdotap_error *loads_open(struct source *source, const struct target *watched) {
+    return open_plan((struct sampling *)source, plan_loads, watched);
+}
+
+static void sampling_drain(struct source *source, struct event_sink *sink) {
+    const struct sampling *self = (struct sampling *)source;
+    for (size_t i = 0; i < self->sets->len; i++)
+        event_set_drain(self->sets->pdata[i], sink);
+}
+
+static void sampling_stop(struct source *source, struct event_sink *sink) {
+    const struct sampling *self = (struct sampling *)source;
+    for (size_t i = 0; i < self->sets->len; i++)
+        event_set_finish(self->sets->pdata[i], sink);
+}
+
+static void sampling_destroy(struct source *source) {
+    g_ptr_array_unref(((struct sampling *)source)->sets);
+    g_free(source);
+}
+
+#define SAMPLING_SOURCE(source_name, open_function)                                                \
+    {.name = (source_name),                                                                        \
+     .create = sampling_create,                                                                    \
+     .open = (open_function),                                                                      \
+     .drain = sampling_drain,                                                                      \
+     .stop = sampling_stop,                                                                        \
+     .destroy = sampling_destroy}
+
+const struct source_type hardware_source = SAMPLING_SOURCE("hardware", hardware_open);
+const struct source_type timer_source = SAMPLING_SOURCE("timer", timer_open);
+const struct source_type loads_source = SAMPLING_SOURCE("loads", loads_open);

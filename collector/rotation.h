@@ -1,0 +1,12 @@
+// A folder of recordings named fdotap-HOST-TIME.rec, so that names sort by age and a fleet's files
+// can share a store. Only files of that form and of this host are ever counted or removed.
+#pragma once
+
+#include "core/recording.h"
+
+// Creates the folder, for its owner only, and checks that files can be written there.
+fdotap_error *rotation_prepare(const char *directory);
+
+// Adds a recording, then removes the oldest until the rest fit in `limit` bytes. The new one stays.
+fdotap_error *rotation_write(const char *directory, uint64_t limit,
+                             const fdotap_recording *recording);

@@ -1,0 +1,24 @@
+// The sources of one recording: it picks the mode, adds what the options ask for, and drives them
+// as one.
+#pragma once
+
+#include "collector/source.h"
+
+typedef struct sources sources;
+
+// Before the fork. `start` is NULL unless there is a command.
+fdotap_error *sources_create(const struct fdotap_record_options *options, struct launch *start,
+                             sources **ret);
+void sources_free(sources *all);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sources, sources_free)
+
+// Opens the first mode that works, and logs which and why.
+fdotap_error *sources_open(sources *all, const struct target *watched);
+
+// Appends the descriptors to poll, which can change with any drain.
+void sources_descriptors(const sources *all, GArray *descriptors);
+
+// Fails if the mode has stopped working and no other can take over.
+fdotap_error *sources_drain(sources *all, struct event_sink *sink);
+
+void sources_stop(sources *all, struct event_sink *sink);
