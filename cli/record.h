@@ -1,0 +1,26 @@
+// The parts of the record command, which optimize uses too.
+#pragma once
+
+#include <fdotap/record.h>
+
+#include "cli/cli.h"
+#include "core/recording.h"
+
+// cli/record_signals.c
+
+// From now on Ctrl-C, SIGTERM and SIGHUP trigger the stopper, which lives as long as the process.
+// A forked command gets the dispositions that we were started with.
+fdotap_error *record_signals_catch(fdotap_stopper **ret);
+
+// Gives the signals their first dispositions back, and returns the one that came, or 0.
+int record_signals_release(void);
+
+// The command's exit status, as a shell gives it. One that Ctrl-C has reached too is waited for.
+// Any other that still runs is left running, and counts as 0.
+int record_command_status(struct fdotap_record_result result);
+
+// cli/record_summary.c
+
+// Says what was captured and where it is. Warns if it is too little for a profile.
+void record_summarize(const fdotap_recording *recording,
+                      const struct fdotap_record_options *options, bool has_outputs);
