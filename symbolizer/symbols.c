@@ -188,8 +188,18 @@ const struct symbol *symbols_function_named(symbols *index, const char *name) {
     return g_hash_table_lookup(index->by_name, name);
 }
 
-const struct symbol *symbols_data_at(symbols *index, uint64_t address) {
+static const struct symbol_list *data_list(symbols *index) {
     if (!index->data.entries)
         index->data = list_of(read_aliases(index, is_data));
-    return list_find(&index->data, address);
+    return &index->data;
+}
+
+const struct symbol *symbols_data(symbols *index, size_t *ret_count) {
+    const GArray *entries = data_list(index)->entries;
+    *ret_count = entries->len;
+    return (struct symbol *)entries->data;
+}
+
+const struct symbol *symbols_data_at(symbols *index, uint64_t address) {
+    return list_find(data_list(index), address);
 }

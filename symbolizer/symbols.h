@@ -46,5 +46,8 @@ const struct symbol *symbols_function_at(const symbols *index, uint64_t address)
 // table, so it must not race with another.
 const struct symbol *symbols_function_named(symbols *index, const char *name);
 
-// The data object that covers the address, or NULL. The first call reads them, with the same rule.
+// All data objects by address. The first call reads them, so it must not race with another.
+const struct symbol *symbols_data(symbols *index, size_t *ret_count);
+
+// The one of them that covers the address, or NULL.
 const struct symbol *symbols_data_at(symbols *index, uint64_t address);
