@@ -3,6 +3,40 @@
 #include "writer/indexed/show.h"
 #include "writer/indexed/sum.h"
 
+#include <math.h>
+
+// Accepts "4" and, as llvm-profdata's documentation writes it, "V4". Gives 0 for all else.
+static uint32_t parse_version(const char *text) {
+    guint64 version = 0;
+    g_ascii_string_to_unsigned(text + (g_ascii_tolower(*text) == 'v'), 10, MEMPROF_VERSION_ARRAYS,
+                               MEMPROF_VERSION_LATEST, &version, NULL);
+    return version;
+}
+
+static fdotap_error *check_version(const char *value) {
+    if (parse_version(value))
+        return NULL;
+    return error_with_hint(error_new(FDOTAP_ERR_USAGE, "cannot write MemProf version '%s'", value),
+                           "give 3 for LLVM 19 and later, or 4 for LLVM 22");
+}
+
+static fdotap_error *check_threshold(const char *value) {
+    char *end;
+    double number = g_ascii_strtod(value, &end);
+    if (end != value && !*end && isfinite(number) && number >= 0)
+        return NULL;
+    return error_new(FDOTAP_ERR_USAGE, "'%s' is not a number of 0 or more", value);
+}
+
+static fdotap_error *write_memprof(conversion *job, FILE *out) {
+    uint32_t version = parse_version(conversion_option(job, OPTION_MEMPROF_VERSION) ?: "3");
+    g_autoptr(memprof) profile = memprof_new();
+    if (!conversion_option(job, OPTION_MEMPROF_FULL_SCHEMA))
+        profile->schema = MEMPROF_SCHEMA_HOT_COLD;
+    TRY(memprof_from_recording(job, version >= MEMPROF_VERSION_STATIC_DATA, profile));
+    return indexed_write_memprof(profile, version, out);
+}
+
 static fdotap_error *read_profile(GBytes *contents, void **ret) {
     return indexed_read(contents, (fdotap_indexed **)ret);
 }
@@ -33,6 +67,26 @@ static fdotap_error *each_count(void *profile, profile_count_fn *visit, void *co
     return indexed_each_count(profile, visit, context);
 }
 
+static const struct output_format outputs[] = {
+    {"memprof", "profdata", "Heap profile for Clang's -fmemory-profile-use", write_memprof},
+    {0},
+};
+
+static const struct format_option options[] = {
+    {OPTION_MEMPROF_VERSION, "3|4",
+     "3 (default) suits LLVM 19 and later; 4 adds a summary and static data, for LLVM 22",
+     check_version},
+    {OPTION_MEMPROF_FULL_SCHEMA, NULL,
+     "Write every MemProf field, not just the four that Clang reads"},
+    {OPTION_MEMPROF_COLD_LIFETIME, "SECONDS",
+     "Clang's -memprof-ave-lifetime-cold-threshold, for the summary and warnings (default 200)",
+     check_threshold},
+    {OPTION_MEMPROF_COLD_DENSITY, "DENSITY",
+     "Clang's -memprof-lifetime-access-density-cold-threshold, likewise (default 0.05)",
+     check_threshold},
+    {0},
+};
+
 static const struct profile_reader readers[] = {
     {
         .name = "indexed profile",
@@ -49,4 +103,4 @@ static const struct profile_reader readers[] = {
     {0},
 };
 
-const struct profile_family indexed_family = {.readers = readers};
+const struct profile_family indexed_family = {outputs, options, readers};

@@ -1,0 +1,51 @@
+// Each function reads one kind of memory. It runs for as many milliseconds of CPU time as its
+// argument says.
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+
+enum { WORDS = 16, WIDE_WORDS = 1 << 20, READS = 200 };
+
+long in_data[WORDS] = {1};
+long in_bss[WORDS];
+const long in_rodata[WORDS] = {2};
+long wide_table[WIDE_WORDS];
+
+static unsigned long position;
+
+#define READER(name, words)                                                                        \
+    __attribute__((noinline)) static void name(const volatile long *memory, unsigned long at) {    \
+        for (int i = 0; i < READS; i++, at += 4099)                                                \
+            (void)memory[at % (words)];                                                            \
+    }
+READER(read_data, WORDS)
+READER(read_bss, WORDS)
+READER(read_rodata, WORDS)
+READER(read_wide, WIDE_WORDS)
+READER(read_heap, WORDS)
+READER(read_large_heap, WIDE_WORDS)
+READER(read_stack, WORDS)
+READER(read_shared, WORDS)
+
+int main(int argc, char **argv) {
+    long on_stack[WORDS] = {0};
+    long *small = calloc(WORDS, sizeof *small), *large = calloc(WIDE_WORDS, sizeof *large);
+    long *shared = mmap(NULL, sizeof on_stack, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (argc != 2 || !small || !large || shared == MAP_FAILED)
+        abort();
+    for (clock_t end = atol(argv[1]) * (CLOCKS_PER_SEC / 1000); clock() < end;) {
+        for (int round = 0; round < 500; round++, position += 1234567) {
+            read_data(in_data, position);
+            read_bss(in_bss, position);
+            read_rodata(in_rodata, position);
+            read_wide(wide_table, position);
+            read_heap(small, position);
+            read_large_heap(large, position);
+            read_stack(on_stack, position);
+            read_shared(shared, position);
+        }
+    }
+    free(small);
+    free(large);
+    return 0;
+}
