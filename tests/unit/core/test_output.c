@@ -1,0 +1,105 @@
+#include "tests/support/test.h"
+
+#include "core/binary_cache.h"
+#include "core/fd.h"
+#include "core/output.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+enum { STRANGER = 12345 };
+
+static void assert_contents(const char *path, const char *want) {
+    g_autofree char *contents = NULL;
+    assert_true(g_file_get_contents(path, &contents, NULL, NULL));
+    assert_string_equal(contents, want);
+}
+
+static char *file_with(const char *name, const char *contents) {
+    char *path = scratch_path(name);
+    assert_ok(output_write_file(path, OUTPUT_PRIVATE, contents, strlen(contents)));
+    return path;
+}
+
+static void test_appears_only_on_commit(void **state) {
+    g_autofree char *path = file_with("commit", "old");
+    for (int commits = 0; commits < 2; commits++) {
+        g_autoptr(output) out = NULL;
+        assert_ok(output_open(path, OUTPUT_PRIVATE, &out));
+        fputs("new", output_stream(out));
+        assert_ok(output_flush(out));
+        assert_contents(path, "old");
+        if (commits)
+            assert_ok(output_commit(out));
+    }
+    assert_contents(path, "new");
+    struct stat info;
+    assert_int_equal(stat(path, &info), 0);
+    assert_int_equal(info.st_mode & 0777, 0600);
+}
+
+static void test_a_failed_write_names_its_cause(void **state) {
+    g_autofree char *path = file_with("limited", "old");
+    struct rlimit before;
+    getrlimit(RLIMIT_FSIZE, &before);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){5000, before.rlim_max});
+    g_autoptr(output) out = NULL;
+    assert_ok(output_open(path, OUTPUT_SHARED, &out));
+    for (int i = 0; i < 10000; i++)
+        fputs("many bytes", output_stream(out));
+    fdotap_error *err = output_commit(out);
+    setrlimit(RLIMIT_FSIZE, &before);
+    assert_error(err, FDOTAP_ERR_SYSTEM, "too large");
+    assert_contents(path, "old");
+}
+
+static void test_our_own_link_is_followed(void **state) {
+    g_autofree char *target = file_with("target", "old"), *link = scratch_path("link");
+    assert_int_equal(symlink(target, link), 0);
+    assert_ok(output_write_file(link, OUTPUT_SHARED, "new", 3));
+    assert_contents(target, "new");
+}
+
+static void test_a_strangers_link_and_pipe_are_replaced(void **state) {
+    if (geteuid() != 0)
+        skip();
+    g_autofree char *victim = file_with("victim", "old");
+    g_autofree char *link = scratch_path("trap"), *pipe = scratch_path("pipe");
+    assert_int_equal(symlink(victim, link) | mkfifo(pipe, 0666), 0);
+    assert_int_equal(lchown(link, STRANGER, STRANGER) | chown(pipe, STRANGER, STRANGER), 0);
+    assert_ok(output_write_file(link, OUTPUT_PRIVATE, "new", 3));
+    assert_ok(output_write_file(pipe, OUTPUT_PRIVATE, "new", 3));
+    assert_contents(victim, "old");
+    assert_contents(link, "new");
+    assert_contents(pipe, "new");
+}
+
+static void test_the_cache_is_private(void **state) {
+    g_autofree char *source = file_with("binary", "code"), *directory = scratch_path("a/cache");
+    auto_fd int fd = open(source, O_RDONLY);
+    struct binary_id id = binary_id_make(BINARY_ID_BUILD, "\x12\x34", 2);
+    assert_ok(binary_cache_store(directory, &id, fd));
+    g_autofree char *copy = scratch_path("a/cache/1234"), *parent = scratch_path("a");
+    assert_contents(copy, "code");
+    struct stat info;
+    assert_int_equal(stat(directory, &info), 0);
+    assert_int_equal(info.st_mode & 0777, 0700);
+    assert_int_equal(chmod(parent, 0777), 0);
+    assert_error(binary_cache_store(directory, &id, fd), FDOTAP_ERR_PERMISSION, "another user");
+    if (chmod(parent, 0755) == 0 && chown(parent, STRANGER, STRANGER) == 0)
+        assert_error(binary_cache_store(directory, &id, fd), FDOTAP_ERR_PERMISSION, "another user");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_appears_only_on_commit),
+        cmocka_unit_test(test_a_failed_write_names_its_cause),
+        cmocka_unit_test(test_our_own_link_is_followed),
+        cmocka_unit_test(test_a_strangers_link_and_pipe_are_replaced),
+        cmocka_unit_test(test_the_cache_is_private),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

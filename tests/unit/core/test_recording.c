@@ -1,0 +1,170 @@
+#include "tests/support/test.h"
+
+#include "core/bytes.h"
+#include "core/recording_file.h"
+
+#include <xxhash.h>
+
+static uint64_t random_address(GRand *random) {
+    static const uint64_t special[] = {0, ADDRESS_OUTSIDE, ADDRESS_NONE, UINT64_C(1) << 63};
+    int pick = g_rand_int_range(random, 0, 8);
+    return pick < 4 ? special[pick] : (uint64_t)pick << 12;
+}
+
+static void add_random_binary(fdotap_recording *recording, GRand *random) {
+    uint8_t bytes[20] = {g_rand_int_range(random, 1, 4)};
+    struct binary_id id = binary_id_make(BINARY_ID_BUILD, bytes, g_rand_boolean(random) ? 8 : 20);
+    struct recorded_binary *binary =
+        recording_binary(recording, &id, g_rand_boolean(random) ? "/a\n\xff" : "/b");
+    binary->is_executable |= g_rand_boolean(random);
+    binary->samples += g_rand_int_range(random, 0, 3);
+    g_autoptr(GArray) segments = g_array_new(false, false, sizeof(struct segment));
+    struct segment segment = {g_rand_int_range(random, 0, 3), 0x1000, 9, 9, PF_X};
+    g_array_append_vals(segments, &segment, g_rand_boolean(random));
+    recorded_binary_offer_segments(binary, segments);
+    for (int left = g_rand_int_range(random, 0, 10); left; left--) {
+        uint64_t count = UINT64_C(1) << g_rand_int_range(random, 0, 64); // Some sums saturate.
+        uint64_t a = random_address(random), b = random_address(random), c = random_address(random);
+        count_table_add(&binary->branches, &(struct count_row){{a, b, c}, {count, count / 2, 1}},
+                        1);
+        count_table_add(&binary->ips, &(struct count_row){{a}, {count, 1}}, 1);
+        count_table_add(&binary->accesses, &(struct count_row){{a, REGION_STATIC, b}, {2, 1, c}},
+                        1);
+    }
+}
+
+static fdotap_recording *random_recording(GRand *random) {
+    fdotap_recording *recording = fdotap_recording_new();
+    recording->modes = 1 << g_rand_int_range(random, 0, 3);
+    recording_count(recording, COUNTER_SAMPLES, g_rand_int(random));
+    recording_count(recording, "pause" COUNTER_MAXIMUM_SUFFIX, g_rand_int(random));
+    for (int left = g_rand_int_range(random, 0, 4); left; left--)
+        add_random_binary(recording, random);
+    return recording;
+}
+
+// Frees the recording, and gives what its file holds.
+static fdotap_recording *through_file(fdotap_recording *recording) {
+    g_autoptr(GString) bytes = recording_encode(recording);
+    fdotap_recording_free(recording);
+    assert_ok(recording_decode(bytes->str, bytes->len, &recording));
+    return recording;
+}
+
+static void assert_same_bytes(const fdotap_recording *a, const fdotap_recording *b) {
+    g_autoptr(GString) left = recording_encode(a), right = recording_encode(b);
+    assert_true(g_string_equal(left, right));
+}
+
+static void test_order_and_grouping_do_not_matter(void **state) {
+    for (uint32_t seed = 0; seed < 300; seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        g_autoptr(fdotap_recording) in_order = fdotap_recording_new();
+        g_autoptr(GPtrArray) pool = g_ptr_array_new();
+        for (int i = 0; i < 6; i++) {
+            g_ptr_array_add(pool, random_recording(random));
+            assert_ok(fdotap_recording_merge(in_order, pool->pdata[i], 1));
+        }
+        while (pool->len > 1) {
+            fdotap_recording *pair = fdotap_recording_new();
+            for (int side = 0; side < 2; side++) {
+                g_autoptr(fdotap_recording) part = through_file(
+                    g_ptr_array_steal_index(pool, g_rand_int_range(random, 0, pool->len)));
+                assert_ok(fdotap_recording_merge(pair, part, 1));
+            }
+            g_ptr_array_add(pool, pair);
+        }
+        g_autoptr(fdotap_recording) shuffled = pool->pdata[0];
+        assert_same_bytes(in_order, shuffled);
+    }
+}
+
+static void test_a_weight_is_repetition(void **state) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(7);
+    for (int round = 0; round < 50; round++) {
+        g_autoptr(fdotap_recording) part = random_recording(random);
+        g_autoptr(fdotap_recording) weighted = fdotap_recording_new();
+        g_autoptr(fdotap_recording) repeated = fdotap_recording_new();
+        assert_ok(fdotap_recording_merge(weighted, part, 3));
+        for (int i = 0; i < 3; i++)
+            assert_ok(fdotap_recording_merge(repeated, part, 1));
+        assert_same_bytes(weighted, repeated);
+        assert_int_equal(fdotap_recording_samples(weighted), 3 * fdotap_recording_samples(part));
+        assert_int_equal(recording_counter(weighted, "pause.max"),
+                         recording_counter(part, "pause.max"));
+    }
+}
+
+static GString *version_1_file(void) {
+    g_autofree char *path = source_path("tests/data/version-1.rec"), *contents = NULL;
+    gsize size;
+    assert_true(g_file_get_contents(path, &contents, &size, NULL));
+    return g_string_new_len(contents, size);
+}
+
+static void assert_only_row(const struct count_table *table, struct count_row want) {
+    g_autoptr(GArray) rows = count_table_rows(table);
+    assert_int_equal(rows->len, 1);
+    assert_memory_equal(rows->data, &want, sizeof want);
+}
+
+static void assert_is_version_1_file(const GString *bytes) {
+    g_autoptr(fdotap_recording) recording = NULL;
+    assert_ok(recording_decode(bytes->str, bytes->len, &recording));
+    assert_string_equal(recording_mode_name(recording), "lookahead");
+    assert_int_equal(fdotap_recording_samples(recording), 300);
+    g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
+    const struct recorded_binary *binary = binaries->pdata[0];
+    g_autofree char *id = binary_id_to_hex(&binary->id);
+    assert_string_equal(id, "0102030405060708");
+    assert_string_equal(binary->path, "/usr/bin/app");
+    assert_true(binary->is_executable);
+    assert_int_equal(binary->samples, 299);
+    assert_int_equal(segments_find_code(binary->segments, 0x1000)->address, 0x401000);
+    assert_only_row(&binary->branches,
+                    (struct count_row){{0x1020, 0x1010, ADDRESS_NONE}, {500, 240, 7}});
+    assert_only_row(&binary->ips, (struct count_row){{0x1014}, {299, 150}});
+    assert_only_row(&binary->accesses,
+                    (struct count_row){{0x1014, REGION_STATIC, 0x3008}, {9, 2, 80}});
+}
+
+static void test_version_1_opens(void **state) {
+    g_autoptr(GString) bytes = version_1_file();
+    assert_is_version_1_file(bytes);
+}
+
+static void test_unknown_sections_are_skipped(void **state) {
+    g_autoptr(GString) bytes = version_1_file();
+    g_string_truncate(bytes, bytes->len - 8);
+    put_le32(bytes, 99);
+    put_le64(bytes, 6);
+    put_string(bytes, "later");
+    put_le64(bytes, XXH3_64bits(bytes->str, bytes->len));
+    assert_is_version_1_file(bytes);
+}
+
+static void test_every_cut_and_every_flip_is_refused(void **state) {
+    g_autoptr(GString) bytes = version_1_file();
+    fdotap_recording *recording;
+    for (size_t i = 0; i < bytes->len; i++) {
+        g_autoptr(fdotap_error) cut = recording_decode(bytes->str, i, &recording);
+        bytes->str[i] ^= 0x10;
+        g_autoptr(fdotap_error) flipped = recording_decode(bytes->str, bytes->len, &recording);
+        bytes->str[i] ^= 0x10;
+        assert_true(cut && flipped);
+    }
+    bytes->str[8] = 2;
+    assert_error(recording_decode(bytes->str, bytes->len, &recording), FDOTAP_ERR_VERSION,
+                 "version 2");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_order_and_grouping_do_not_matter),
+        cmocka_unit_test(test_a_weight_is_repetition),
+        cmocka_unit_test(test_version_1_opens),
+        cmocka_unit_test(test_unknown_sections_are_skipped),
+        cmocka_unit_test(test_every_cut_and_every_flip_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
