@@ -4,6 +4,7 @@ write(path, [comm(7, "app"), *load(7, binary, base), sample(7, ip, [(source, tar
 """
 
 import struct
+import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,10 +85,14 @@ def sample(pid: int, ip: int, branches: Sequence[Sequence[int]] | None = None) -
     return record(9, body)
 
 
+def _attr(sample_type: int) -> bytes:
+    user_branches = 9 if sample_type & SAMPLE_BRANCH_STACK else 0
+    return struct.pack("<IIQQQ40xQ48x", 0, 128, 0, 1000, sample_type, user_branches)
+
+
 def write(path: Path | str, records: Iterable[bytes], branches: bool = True) -> Path:
     """The event is `cycles`. Records carry no time, so they count in the order given."""
-    sample_type = SAMPLE_IP_TID | (SAMPLE_BRANCH_STACK if branches else 0)
-    attr = struct.pack("<IIQQQ40xQ48x16x", 0, 128, 0, 1000, sample_type, 9 * branches)
+    attr = _attr(SAMPLE_IP_TID | (SAMPLE_BRANCH_STACK if branches else 0)) + bytes(16)
     start = 104 + len(attr)
     with open(path, "wb") as file:
         file.seek(start)
@@ -96,3 +101,18 @@ def write(path: Path | str, records: Iterable[bytes], branches: bool = True) -> 
         file.seek(0)
         file.write(struct.pack("<8s6Q48x", b"PERFILE2", 104, 144, 104, 144, start, size) + attr)
     return Path(path)
+
+
+def pipe(records: Iterable[bytes], sample_type: int = SAMPLE_IP_TID | SAMPLE_BRANCH_STACK) -> bytes:
+    """The same records in the pipe format."""
+    return b"".join(
+        [struct.pack("<8sQ", b"PERFILE2", 16), record(64, _attr(sample_type)), *records]
+    )
+
+
+def compressed(records: Iterable[bytes]) -> list[bytes]:
+    """The records as `perf record -z` wraps them: one zstd stream, cut wherever it is full."""
+    stream = subprocess.run(
+        ["zstd", "-c"], input=b"".join(records), capture_output=True, check=True
+    )
+    return [record(81, stream.stdout[at : at + 1000]) for at in range(0, len(stream.stdout), 1000)]
