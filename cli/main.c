@@ -11,9 +11,11 @@ static const struct command {
     const char *summary;
     bool is_drop_in; // Also runs through a link of that name.
 } commands[] = {
+    {"record", command_record, "Record a command, running processes, a cgroup or the machine"},
     {"convert", command_convert, "Turn recordings or perf.data files into profiles"},
     {"merge", command_merge, "Add up recordings, or profiles of one format"},
     {"show", command_show, "Print a profile"},
+    {"perf2bolt", command_perf2bolt, "Stand in for perf2bolt", true},
     {0},
 };
 
