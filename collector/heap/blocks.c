@@ -307,8 +307,8 @@ static void take_allocation(heap_blocks *blocks, processes *spaces, const struct
         return;
     double chance = -expm1(-(double)allocation->size / (double)MAX(allocation->interval, 1));
     struct block *block = g_new(struct block, 1);
-    *block = (struct block){allocation->address, allocation->size, blocks->now,
-                            1 / chance,          stack,            heap->coverage};
+    *block = (struct block){allocation->address, allocation->size, blocks->now, 1 / chance, stack,
+                            heap->coverage};
     g_tree_insert(heap->live, block, block);
 }
 

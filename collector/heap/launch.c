@@ -24,7 +24,8 @@ static fdotap_error *find_library(char **ret) {
     const char *chosen = secure_getenv(LIBRARY_VARIABLE);
     if (chosen && *chosen) {
         *ret = realpath(chosen, NULL);
-        return *ret ? NULL : error_from_errno(errno, "%s, which " LIBRARY_VARIABLE " names", chosen);
+        return *ret ? NULL
+                    : error_from_errno(errno, "%s, which " LIBRARY_VARIABLE " names", chosen);
     }
     g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
     Dl_info self;

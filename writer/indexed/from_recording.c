@@ -110,7 +110,8 @@ static GPtrArray *pool_by_source(const conversion *job, struct calls *calls,
             append_frames(calls, call_address(job, context->stack[frame]), frames);
         if (!frames->len)
             continue;
-        g_autoptr(GBytes) key = g_bytes_new(frames->data, frames->len * sizeof(struct memprof_frame));
+        g_autoptr(GBytes) key =
+            g_bytes_new(frames->data, frames->len * sizeof(struct memprof_frame));
         struct source_context *source = g_hash_table_lookup(by_frames, key);
         if (!source) {
             source = g_new0(struct source_context, 1);
@@ -155,7 +156,8 @@ static void judge(struct verdicts *verdicts, const struct memprof_block *block,
 static void explain(const struct verdicts *verdicts, size_t contexts, double cold_lifetime) {
     g_autofree char *size = g_format_size_full(verdicts->cold_bytes, G_FORMAT_SIZE_IEC_UNITS);
     if (verdicts->cold)
-        log_info("%zu of %zu allocation contexts are cold, with %s", verdicts->cold, contexts, size);
+        log_info("%zu of %zu allocation contexts are cold, with %s", verdicts->cold, contexts,
+                 size);
     else if (!verdicts->watched)
         log_warning("no allocation context is cold, because no memory accesses were sampled; "
                     "record with --heap --mode lookahead");

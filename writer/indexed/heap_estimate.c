@@ -21,7 +21,8 @@ static bool is_representative(const struct heap_figures *figures) {
 }
 
 // In accesses per byte and second, as a mean over blocks.
-static double density_bound(const struct heap_figures *figures, double blocks, double seen_density) {
+static double density_bound(const struct heap_figures *figures, double blocks,
+                            double seen_density) {
     if (!is_representative(figures))
         return INFINITY;
     const uint64_t *of = figures->of;

@@ -55,7 +55,7 @@ __attribute__((constructor)) static void resolve_early(void) {
 
 #define ALLOCATE(call, size)                                                                       \
     ({                                                                                             \
-        int64_t before = bytes_until_sample;                                                       \
+        uint64_t before = bytes_counted;                                                           \
         is_ready() ? note_allocation(call, size, before) : NULL;                                   \
     })
 
@@ -98,7 +98,7 @@ EXPORT void *pvalloc(size_t size) {
 }
 
 EXPORT int posix_memalign(void **ret, size_t alignment, size_t size) {
-    int64_t before = bytes_until_sample;
+    uint64_t before = bytes_counted;
     int status = is_ready() ? next_posix_memalign(ret, alignment, size) : ENOMEM;
     if (status == 0)
         note_allocation(*ret, size, before);

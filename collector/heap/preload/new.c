@@ -1,5 +1,5 @@
-// Wraps every form of operator new and operator delete, under their mangled names. The C++ library's
-// own go through malloc, but those of jemalloc and tcmalloc do not.
+// Wraps every form of operator new and operator delete, under their mangled names. The C++
+// library's own go through malloc, but those of jemalloc and tcmalloc do not.
 //
 // A program in C may load C++ code later, into a scope of its own. That code binds to us, and yet
 // there is no next definition. We then do what the C++ library would, and turn to it only to fail.
@@ -88,7 +88,7 @@ static void *find_hidden(const char *name, const void *caller, const void *ours)
 #define DEFINE_NEW(name, parameters, arguments, alignment)                                         \
     void *name parameters {                                                                        \
         if (HAS_NEXT(name)) {                                                                      \
-            int64_t before = bytes_until_sample;                                                   \
+            uint64_t before = bytes_counted;                                                       \
             return note_allocation(next##name arguments, size, before);                            \
         }                                                                                          \
         void *block = allocate_plainly(size, alignment);                                           \

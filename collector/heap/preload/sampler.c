@@ -35,12 +35,12 @@ enum {
     FRAMES_PER_SAMPLE = 4,
 };
 
-__thread int64_t bytes_until_sample;
+__thread uint64_t bytes_counted, next_mark;
 uint8_t sampled_filter[1 << FILTER_BITS];
 
 static __thread struct {
     uint64_t random;
-    uint64_t interval; // That bytes_until_sample was drawn with; 0 before the first draw.
+    uint64_t interval; // That next_mark was drawn with; 0 before the first draw.
     bool is_sampling;
 } thread;
 
@@ -82,7 +82,8 @@ static struct heap_channel *map_channel(void) {
     if (mapped->token == strtoull(rest + 1, NULL, 10) && mapped->layout == sizeof *mapped) {
         known_pid = mmap(NULL, sizeof *known_pid, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (known_pid != MAP_FAILED && madvise(known_pid, sizeof *known_pid, MADV_WIPEONFORK) == 0) {
+        if (known_pid != MAP_FAILED &&
+            madvise(known_pid, sizeof *known_pid, MADV_WIPEONFORK) == 0) {
             madvise(mapped, sizeof *mapped, MADV_DONTDUMP);
             ADD(mapped->programs, 1);
             return mapped;
@@ -144,11 +145,11 @@ static uint64_t current_interval(uint64_t now) {
     return (uint64_t)LEAST_INTERVAL << (doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS);
 }
 
-static void draw_distance(void) {
+static uint64_t draw_distance(void) {
     uint64_t now = now_ns();
     thread.interval = current_interval(now);
     uint64_t factor = exponential(next_random(now ^ (uintptr_t)&thread));
-    bytes_until_sample = (int64_t)((unsigned __int128)thread.interval * factor >> 24);
+    return (uint64_t)((unsigned __int128)thread.interval * factor >> 24);
 }
 
 static uintptr_t *bucket_of(const void *block) {
@@ -237,18 +238,16 @@ void sample_allocation(void *block, size_t size) {
     if (thread.is_sampling || __atomic_load_n(&attachment, __ATOMIC_ACQUIRE) != SETTLED)
         return;
     if (!channel || LOAD(channel->is_closed)) {
-        bytes_until_sample = INT64_MAX;
+        next_mark = bytes_counted + INT64_MAX;
         return;
     }
     int saved_errno = errno;
     thread.is_sampling = true;
-    if (!thread.interval) { // A thread's first allocation has the same chance as any other.
-        draw_distance();
-        bytes_until_sample -= (int64_t)size;
-    }
-    if (bytes_until_sample < 0) {
+    if (!thread.interval) // A thread's first allocation has the same chance as any other.
+        next_mark = bytes_counted - size + draw_distance();
+    if (is_past_mark()) {
         report_allocation(block, size);
-        draw_distance();
+        next_mark = bytes_counted + draw_distance();
     }
     thread.is_sampling = false;
     errno = saved_errno;

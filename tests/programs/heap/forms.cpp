@@ -31,7 +31,8 @@ FORM(by_malloc, free(seen(malloc(1001))))
 FORM(by_calloc, free(seen(calloc(2, 501))))
 FORM(by_realloc, free(seen(realloc(escape, 1003))))
 FORM(by_reallocarray, free(seen(reallocarray(escape, 4, 251))))
-FORM(by_posix_memalign, void *block; free(seen(posix_memalign(&block, 256, 1005) ? nullptr : block)))
+FORM(by_posix_memalign, void *block;
+     free(seen(posix_memalign(&block, 256, 1005) ? nullptr : block)))
 FORM(by_memalign, free(seen(memalign(256, 1006), 256)))
 FORM(by_valloc, free(seen(valloc(1007), 4096)))
 FORM(by_aligned_alloc, free(seen(aligned_alloc(16, 1008), 16)))
@@ -54,7 +55,8 @@ static int handler_calls;
 static bool fails_as_it_should() {
     volatile size_t too_much = SIZE_MAX / 4;
     errno = 0;
-    if ((escape = malloc(too_much)) || errno != ENOMEM || (escape = operator new(too_much, nothrow)))
+    if ((escape = malloc(too_much)) || errno != ENOMEM ||
+        (escape = operator new(too_much, nothrow)))
         return false;
     std::set_new_handler([] {
         handler_calls++;
@@ -72,11 +74,27 @@ extern "C" int allocate_in_all_forms() {
     if (!fails_as_it_should())
         return 1;
     escape = nullptr;
-    for (auto form :
-         {by_malloc, by_calloc, by_realloc, by_reallocarray, by_posix_memalign, by_memalign,
-          by_valloc, by_aligned_alloc, by_new, by_new_array, by_nothrow, by_nothrow_array,
-          by_aligned, by_aligned_array, by_both, by_both_array, by_sized, by_sized_array,
-          by_sized_aligned, by_sized_aligned_array, kept})
+    for (auto form : {by_malloc,
+                      by_calloc,
+                      by_realloc,
+                      by_reallocarray,
+                      by_posix_memalign,
+                      by_memalign,
+                      by_valloc,
+                      by_aligned_alloc,
+                      by_new,
+                      by_new_array,
+                      by_nothrow,
+                      by_nothrow_array,
+                      by_aligned,
+                      by_aligned_array,
+                      by_both,
+                      by_both_array,
+                      by_sized,
+                      by_sized_array,
+                      by_sized_aligned,
+                      by_sized_aligned_array,
+                      kept})
         form();
     errno = EDOM;
     by_malloc();

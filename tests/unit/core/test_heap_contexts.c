@@ -46,8 +46,10 @@ static void test_merging_in_any_order(void **state) {
 static void test_weights_leave_extremes_alone(void **state) {
     struct heap_figures sum = {0};
     for (uint64_t size = 20; size >= 10; size -= 10) {
-        struct heap_figures one = {
-            {[HEAP_SAMPLES] = 1, [HEAP_BYTES] = size, [HEAP_MIN_SIZE] = size, [HEAP_MAX_SIZE] = size}};
+        struct heap_figures one = {{[HEAP_SAMPLES] = 1,
+                                    [HEAP_BYTES] = size,
+                                    [HEAP_MIN_SIZE] = size,
+                                    [HEAP_MAX_SIZE] = size}};
         heap_figures_merge(&sum, &one, 3);
     }
     assert_int_equal(sum.of[HEAP_BYTES], 90);

@@ -39,7 +39,8 @@ static int finish(void **state) {
 
 static void allocate(uint64_t site, uint64_t address, uint64_t size, uint64_t interval) {
     uint64_t stack[] = {ELSEWHERE, CODE + site};
-    send(PARENT, (struct event){EVENT_ALLOCATION, .allocation = {address, size, interval, stack, 2}});
+    send(PARENT,
+         (struct event){EVENT_ALLOCATION, .allocation = {address, size, interval, stack, 2}});
 }
 
 static void release(uint32_t pid, uint64_t address) {
@@ -50,10 +51,10 @@ static void trace(uint32_t pid, uint64_t address, uint64_t weight) {
     struct data_access accesses[TRACE_LENGTH];
     for (size_t i = 0; i < TRACE_LENGTH; i++)
         accesses[i] = (struct data_access){CODE, address};
-    send(pid, (struct event){EVENT_SAMPLE, .sample = {"trace", RECORDED_LOOKAHEAD, .ip = CODE,
-                                                      .accesses = accesses,
-                                                      .access_count = TRACE_LENGTH,
-                                                      .access_weight = weight}});
+    send(pid,
+         (struct event){EVENT_SAMPLE,
+                        .sample = {"trace", RECORDED_LOOKAHEAD, .ip = CODE, .accesses = accesses,
+                                   .access_count = TRACE_LENGTH, .access_weight = weight}});
 }
 
 // One trace a second.
