@@ -1,3 +1,158 @@
 #include "writer/family.h"
 
-const struct profile_family sample_family = {0};
+#include "core/log.h"
+#include "writer/sample/options.h"
+#include "writer/sample/readers.h"
+#include "writer/sample/recipes.h"
+
+#include <string.h>
+
+static fdotap_error *write_profile(const sample_profile *profile, const executed_code *code,
+                                   FILE *out) {
+    if (!sample_profile_summarize(profile).records.total)
+        return error_with_hint(error_new(FDOTAP_ERR_NO_SAMPLES,
+                                         "%s: no samples fall in code that has source lines",
+                                         code->path),
+                               "record for longer, and compile every file with -g");
+    sample_profile_write(profile, out);
+    return NULL;
+}
+
+// The compiler of most of the code that ran.
+static const char *main_producer(const executed_code *code) {
+    g_autoptr(GHashTable) weights = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    const char *best = "", *current = NULL;
+    double best_weight = 0, *weight = NULL;
+    for (size_t i = 0; i < code->stacks->count; i++) {
+        const struct inline_scope *scope = code->stacks->locations[i].scope;
+        if (!scope)
+            continue;
+        if (!weight || scope->function->producer != current) {
+            current = scope->function->producer;
+            if (!g_hash_table_contains(weights, current))
+                g_hash_table_insert(weights, (void *)current, g_new0(double, 1));
+            weight = g_hash_table_lookup(weights, current);
+        }
+        *weight += (double)instruction_at(code, i)->count;
+        if (*weight > best_weight && (gcc_release(current) || strstr(current, "clang"))) {
+            best = current;
+            best_weight = *weight;
+        }
+    }
+    return best;
+}
+
+// 0 if the producer is unknown.
+static uint32_t gcov_version_read_by(const char *producer) {
+    unsigned release = gcc_release(producer);
+    if (!release)
+        return *producer ? GCOV_VERSION_LLVM : 0;
+    return release >= 16 ? 3 : release >= 12 ? 2 : 1;
+}
+
+// 0 for any other text.
+static uint32_t parse_gcov_version(const char *text) {
+    guint64 number;
+    if (g_ascii_strcasecmp(text, "llvm") == 0)
+        return GCOV_VERSION_LLVM;
+    return g_ascii_string_to_unsigned(text, 10, 1, 3, &number, NULL) ? number : 0;
+}
+
+static fdotap_error *check_gcov_version(const char *text) {
+    if (parse_gcov_version(text))
+        return NULL;
+    return error_with_hint(error_new(FDOTAP_ERR_USAGE, "'%s' is not a gcov version", text),
+                           "use 1 (GCC 5 to 11), 2 (GCC 12 to 15), 3 (GCC 16) or llvm");
+}
+
+static fdotap_error *write_gcov(conversion *job, FILE *out) {
+    const executed_code *code;
+    TRY(executed_code_of(job, &code));
+    const char *asked = conversion_option(job, OPTION_GCOV_VERSION);
+    uint32_t natural = gcov_version_read_by(main_producer(code));
+    uint32_t version = asked ? parse_gcov_version(asked) : natural;
+    if (!version)
+        return error_with_hint(error_new(FDOTAP_ERR_UNSUPPORTED,
+                                         "%s: cannot tell which compiler built it", code->path),
+                               "choose with --" OPTION_GCOV_VERSION
+                               ": 1 (GCC 5 to 11), 2 (GCC 12 to 15), 3 (GCC 16) "
+                               "or llvm");
+    if (natural == GCOV_VERSION_LLVM && version == natural && code->is_flow_sensitive)
+        return error_with_hint(
+            error_new(FDOTAP_ERR_UNSUPPORTED,
+                      "%s: its flow-sensitive discriminators do not fit a gcov file", code->path),
+            "use --" OUTPUT_LLVM);
+    if (natural && version != natural)
+        log_warning("%s: the compiler that built it does not read gcov version %s; another one "
+                    "will match the profile only in part",
+                    code->path, asked);
+    else if (!asked && version == GCOV_VERSION_LLVM)
+        log_info("%s: built by LLVM, so the gcov file is in the variant that only LLVM reads",
+                 code->path);
+
+    g_autoptr(sample_profile) profile = NULL;
+    if (natural == GCOV_VERSION_LLVM && version == natural)
+        profile = llvm_profile_of(code, (struct sample_encoding){SAMPLE_GCOV, version});
+    else
+        TRY(gcc_profile_of(code, version, &profile));
+    return write_profile(profile, code, out);
+}
+
+static bool is_below(const struct sample_node *node, unsigned depth, void *threshold) {
+    return depth == 0 && node->total < *(uint64_t *)threshold;
+}
+
+static fdotap_error *write_llvm_as(conversion *job, struct sample_encoding encoding, FILE *out) {
+    const executed_code *code;
+    TRY(executed_code_of(job, &code));
+    g_autoptr(sample_profile) profile = llvm_profile_of(code, encoding);
+    if (conversion_option(job, OPTION_LLVM_SUM_TOTALS))
+        sample_node_sum_totals(&profile->top);
+    if (conversion_option(job, OPTION_LLVM_TRIM_COLD)) {
+        struct count_summary records = sample_profile_summarize(profile).records;
+        sample_node_remove(&profile->top, is_below,
+                           &records.cutoffs[SUMMARY_CUTOFFS - 1].min_count);
+    }
+    if (encoding.format == SAMPLE_LLVM_EXTBINARY && !encoding.partial &&
+        !conversion_option(job, OPTION_LLVM_NO_SYMBOL_LIST))
+        llvm_profile_list_symbols(profile, code);
+    return write_profile(profile, code, out);
+}
+
+static fdotap_error *write_llvm(conversion *job, FILE *out) {
+    struct sample_encoding encoding = {
+        .format = SAMPLE_LLVM_EXTBINARY,
+        .md5 = conversion_option(job, OPTION_LLVM_MD5),
+        .compressed = conversion_option(job, OPTION_LLVM_COMPRESS),
+        .partial = conversion_option(job, OPTION_LLVM_PARTIAL),
+    };
+    return write_llvm_as(job, encoding, out);
+}
+
+static fdotap_error *write_llvm_text(conversion *job, FILE *out) {
+    return write_llvm_as(job, (struct sample_encoding){.format = SAMPLE_LLVM_TEXT}, out);
+}
+
+static const struct output_format outputs[] = {
+    {OUTPUT_GCOV, "afdo", "AutoFDO profile for GCC's -fauto-profile", write_gcov},
+    {OUTPUT_LLVM, "prof", "Sample profile for Clang and rustc, as extbinary", write_llvm},
+    {OUTPUT_LLVM_TEXT, "proftext", "The same profile as text", write_llvm_text},
+    {0},
+};
+
+static const struct format_option options[] = {
+    {OPTION_GCOV_VERSION, "1|2|3|llvm",
+     "1 for GCC 5 to 11, 2 for GCC 12 to 15, 3 for GCC 16 (default: what the binary's compiler "
+     "reads)",
+     check_gcov_version},
+    {OPTION_LLVM_MD5, NULL, "With --llvm: store hashes instead of names"},
+    {OPTION_LLVM_COMPRESS, NULL, "With --llvm: compress the sections"},
+    {OPTION_LLVM_PARTIAL, NULL, "With --llvm: say that code without samples need not be cold"},
+    {OPTION_LLVM_NO_SYMBOL_LIST, NULL, "With --llvm: do not list the functions that never ran"},
+    {OPTION_LLVM_SUM_TOTALS, NULL, "Make LLVM's totals the sums of their lines' counts"},
+    {OPTION_LLVM_TRIM_COLD, NULL,
+     "Leave the functions that LLVM takes for cold out of its profile"},
+    {0},
+};
+
+const struct profile_family sample_family = {outputs, options, sample_readers};

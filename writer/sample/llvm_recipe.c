@@ -1,0 +1,229 @@
+// Follows llvm-profgen in every detail, since Clang's thresholds are tuned to its counts.
+#include "writer/sample/recipes.h"
+
+#include "core/numbers.h"
+#include "writer/sample/names.h"
+
+#include <string.h>
+
+struct builder {
+    const executed_code *code;
+    sample_profile *profile;
+    struct sample_node **nodes; // By scope. Normalizing joins those of one name and place.
+    GHashTable *functions;      // Name to struct named_function.
+};
+
+// llvm-profgen takes all out-of-line copies with one name for one function.
+struct named_function {
+    size_t range_count;
+    bool has_range; // Of straight-line code that ran.
+};
+
+// Takes the lowest of a discriminator's three prefix-coded parts: base, duplication factor, copy.
+static uint32_t take_part(uint32_t *discriminator) {
+    uint32_t bits = *discriminator;
+    if (bits & 1) {
+        *discriminator >>= 1;
+        return 0;
+    }
+    bool is_long = bits & 0x40;
+    *discriminator >>= is_long ? 14 : 7;
+    return (bits >> 1 & 0x1f) | (is_long ? bits >> 2 & 0xfe0 : 0);
+}
+
+static uint64_t place_of(const struct builder *builder, const struct inline_scope *scope,
+                         const struct source_position *position) {
+    uint32_t bits = position->discriminator;
+    return sample_place(line_offset(scope, position->line),
+                        builder->code->is_flow_sensitive ? bits : take_part(&bits));
+}
+
+// How many iterations of the source one run of unrolled or vectorized code stands for.
+static uint32_t duplication_factor(const struct builder *builder, uint32_t discriminator) {
+    if (builder->code->is_flow_sensitive)
+        return 1;
+    take_part(&discriminator);
+    return take_part(&discriminator) ?: 1;
+}
+
+static const char *name_of(struct builder *builder, const struct inline_scope *scope) {
+    const char *name = inline_scope_name(scope);
+    size_t length = name_llvm_length(name);
+    return name[length] ? sample_profile_string(builder->profile, name, length) : name;
+}
+
+static struct sample_node *node_of(struct builder *builder, const struct inline_scope *scope) {
+    struct sample_node **node = &builder->nodes[scope->index];
+    if (*node)
+        return *node;
+    struct sample_node *parent =
+        scope->caller ? node_of(builder, scope->caller) : &builder->profile->top;
+    uint64_t place = scope->caller ? place_of(builder, scope->caller, &scope->call) : 0;
+    return *node = sample_node_add_child(parent, place, name_of(builder, scope));
+}
+
+static struct named_function *named_function(struct builder *builder,
+                                             const struct inline_scope *scope) {
+    return g_hash_table_lookup(builder->functions, inline_scope_name(scope));
+}
+
+static void find_functions(struct builder *builder) {
+    const executed_code *code = builder->code;
+    g_autofree struct named_function **of_scope =
+        g_new0(struct named_function *, code->stacks->scope_count);
+    for (size_t i = 0; i < code->stacks->count; i++) {
+        const struct inline_scope *scope = function_at(code, i);
+        if (!scope)
+            continue;
+        if (!of_scope[scope->index]) {
+            if (!named_function(builder, scope))
+                g_hash_table_insert(builder->functions, (void *)inline_scope_name(scope),
+                                    g_new0(struct named_function, 1));
+            of_scope[scope->index] = named_function(builder, scope);
+            of_scope[scope->index]->range_count += scope->function->range_count;
+        }
+        of_scope[scope->index]->has_range |= instruction_at(code, i)->starts_range;
+    }
+}
+
+static void add_record(struct sample_node *node, uint64_t place, uint64_t count) {
+    struct sample_record *last = node->record_count ? &node->records[node->record_count - 1] : NULL;
+    if (last && last->place == place)
+        last->count = MAX(last->count, count);
+    else
+        sample_node_add_record(node, place, count);
+}
+
+static void add_instructions(struct builder *builder) {
+    const executed_code *code = builder->code;
+    const struct code_function *function = NULL;
+    bool keeps_zeros = false;
+    for (size_t i = 0; i < code->stacks->count; i++) {
+        const struct source_location *location = &code->stacks->locations[i];
+        const struct counted_instruction *instruction = instruction_at(code, i);
+        if (!location->scope)
+            continue;
+        if (location->scope->function != function) {
+            function = location->scope->function;
+            keeps_zeros = named_function(builder, function_at(code, i))->has_range;
+        }
+        if (!instruction->count && !keeps_zeros)
+            continue;
+        uint32_t factor = duplication_factor(builder, location->position.discriminator);
+        add_record(node_of(builder, location->scope),
+                   place_of(builder, location->scope, &location->position),
+                   saturating_mul(instruction->count, factor));
+        for (const struct inline_scope *s = location->scope; s && instruction->count; s = s->caller)
+            add_weighted(&builder->nodes[s->index]->total, instruction->count, instruction->length);
+    }
+}
+
+static bool has_symbol_named(const executed_code *code, uint64_t address, const char *name) {
+    const struct symbol *symbol = symbols_function_at(code->symbols, address);
+    for (uint32_t i = 0; symbol && symbol->address == address && i < symbol->alias_count; i++) {
+        const char *alias = symbol->aliases[i].name;
+        if (name_llvm_length(alias) == strlen(name) && g_str_has_prefix(alias, name))
+            return true;
+    }
+    return false;
+}
+
+// The function that a branch to this instruction calls, or NULL. A jump to f.cold is no call.
+static const struct inline_scope *function_entered(struct builder *builder, uint32_t index) {
+    const struct inline_scope *scope = function_at(builder->code, index);
+    uint64_t address = address_at(builder->code, index);
+    for (size_t i = 0; scope && i < scope->function->range_count; i++)
+        if (scope->function->ranges[i].start == address &&
+            (named_function(builder, scope)->range_count == 1 ||
+             has_symbol_named(builder->code, address, inline_scope_name(scope))))
+            return scope;
+    return NULL;
+}
+
+static void add_calls(struct builder *builder) {
+    const executed_code *code = builder->code;
+    for (guint i = 0; i < code->branches->len; i++) {
+        struct counted_branch branch = g_array_index(code->branches, struct counted_branch, i);
+        const struct inline_scope *callee = function_entered(builder, branch.target);
+        if (!callee)
+            continue;
+        struct sample_node *target = node_of(builder, callee);
+        target->head = saturating_add(target->head, branch.count);
+        if (branch.source == NO_INSTRUCTION || !code->stacks->locations[branch.source].scope)
+            continue;
+        const struct source_location *site = &code->stacks->locations[branch.source];
+        struct sample_node *caller = node_of(builder, site->scope);
+        uint64_t place = place_of(builder, site->scope, &site->position);
+        add_record(caller, place, 0);
+        sample_node_add_call(caller, place, target->name, branch.count);
+    }
+}
+
+static void estimate_heads(struct builder *builder) {
+    const executed_code *code = builder->code;
+    for (uint32_t i = 0; i < code->stacks->count; i++) {
+        const struct inline_scope *scope =
+            instruction_at(code, i)->starts_block ? function_entered(builder, i) : NULL;
+        if (scope && builder->nodes[scope->index])
+            builder->nodes[scope->index]->head = executed_code_estimate_calls(code, i);
+    }
+}
+
+// A call is recorded once more often than the code before it, at the old end of a branch stack.
+static void raise_records_to_calls(struct sample_node *function) {
+    for (uint32_t i = 0, call = 0; i < function->record_count; i++) {
+        struct sample_record *record = &function->records[i];
+        uint64_t sum = 0;
+        for (uint32_t left = sample_node_calls_at(function, call, record->place); left; left--)
+            sum = saturating_add(sum, function->calls[call++].count);
+        record->count = MAX(record->count, sum);
+    }
+}
+
+// Every unit has initializers with these names, and no two are alike.
+static bool is_ambiguous(const struct sample_node *node, unsigned depth, void *context) {
+    return !*node->name || g_str_has_prefix(node->name, "__cxx_global_var_init") ||
+           g_str_has_prefix(node->name, "__tls_init");
+}
+
+sample_profile *llvm_profile_of(const executed_code *code, struct sample_encoding encoding) {
+    encoding.flow_sensitive = code->is_flow_sensitive;
+    sample_profile *profile = sample_profile_new(encoding);
+    g_autofree struct sample_node **nodes = g_new0(struct sample_node *, code->stacks->scope_count);
+    g_autoptr(GHashTable) functions = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    struct builder builder = {code, profile, nodes, functions};
+    find_functions(&builder);
+    add_instructions(&builder);
+    add_calls(&builder);
+    if (code->is_estimated)
+        estimate_heads(&builder);
+    sample_node_remove(&profile->top, is_ambiguous, NULL);
+    sample_node_normalize(&profile->top, RECORDS_KEEP_LARGEST);
+    for (uint32_t i = 0; i < profile->top.child_count; i++)
+        raise_records_to_calls(profile->top.children[i]);
+    return profile;
+}
+
+// Clang takes a listed function without a profile for cold. So code that ran is not listed under a
+// name that the profile lacks: that of a folded twin, or of a function without debug information.
+void llvm_profile_list_symbols(sample_profile *profile, const executed_code *code) {
+    size_t count;
+    const struct symbol *functions = symbols_functions(code->symbols, &count);
+    g_autofree bool *ran = g_new0(bool, count);
+    for (guint i = 0; i < code->instructions->len; i++) {
+        if (!instruction_at(code, i)->starts_range)
+            continue;
+        const struct symbol *function = symbols_function_at(code->symbols, address_at(code, i));
+        if (function)
+            ran[function - functions] = true;
+    }
+    g_autoptr(GString) name = g_string_new(NULL);
+    for (size_t i = 0; i < count; i++) {
+        for (uint32_t j = 0; !functions[i].is_plt && j < functions[i].alias_count; j++) {
+            const char *alias = functions[i].aliases[j].name;
+            g_string_append_len(g_string_truncate(name, 0), alias, (gssize)name_stem_length(alias));
+            if (name->len && (!ran[i] || sample_node_find(&profile->top, 0, name->str)))
+                sample_profile_add_symbol(profile, name->str);
+        }
+    }
+}

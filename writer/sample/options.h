@@ -1,0 +1,14 @@
+// The names of the sample family's outputs and options, for commands that stand in for other tools.
+#pragma once
+
+#define OUTPUT_GCOV "gcov"
+#define OUTPUT_LLVM "llvm"
+#define OUTPUT_LLVM_TEXT "llvm-text"
+
+#define OPTION_GCOV_VERSION "gcov-version"
+#define OPTION_LLVM_MD5 "llvm-md5"
+#define OPTION_LLVM_COMPRESS "llvm-compress"
+#define OPTION_LLVM_PARTIAL "llvm-partial"
+#define OPTION_LLVM_NO_SYMBOL_LIST "llvm-no-symbol-list"
+#define OPTION_LLVM_SUM_TOTALS "llvm-sum-totals"
+#define OPTION_LLVM_TRIM_COLD "llvm-trim-cold"

@@ -1,0 +1,23 @@
+// Instruction counts to source counts. Each compiler wants them made in its own way. The profiles
+// borrow names from `code`.
+#pragma once
+
+#include "writer/sample/executed_code.h"
+#include "writer/sample/profile.h"
+
+// For Clang and rustc: the counts that llvm-profgen makes.
+sample_profile *llvm_profile_of(const executed_code *code, struct sample_encoding encoding);
+
+// Lists the binary's functions, so that Clang can tell one that never ran from a new one.
+void llvm_profile_list_symbols(sample_profile *profile, const executed_code *code);
+
+// For GCC.
+fdotap_error *gcc_profile_of(const executed_code *code, uint32_t gcov_version,
+                             sample_profile **ret);
+
+// The major release in a DW_AT_producer string, or 0 if that is not GCC's.
+unsigned gcc_release(const char *producer);
+
+static inline uint32_t line_offset(const struct inline_scope *scope, uint32_t line) {
+    return (line - scope->decl_line) & SAMPLE_MAX_LINE_OFFSET;
+}
