@@ -1,0 +1,18 @@
+// Counted ranges and perf script's text, as if they were about the fuzzer's own program.
+#include "tests/fuzz/target.h"
+
+#include "collector/text/text_inputs.h"
+
+#include <stdlib.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static elf_file *binary;
+    if (!binary && elf_file_open("/proc/self/exe", &binary))
+        abort();
+    g_autoptr(fdotap_recording) counts = NULL;
+    g_autoptr(fdotap_recording) stacks = NULL;
+    fdotap_error_free(text_counts_read(data, size, binary, size % 4, &counts));
+    fdotap_error_free(
+        perf_script_read(data, size, binary, &(struct perf_script_options){0}, &stacks));
+    return 0;
+}
