@@ -80,7 +80,7 @@ static void request_clear(request *self) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(request, request_clear)
 
-static enum fdotap_mode parse_mode(struct argp_state *state, char *text) {
+enum fdotap_mode record_parse_mode(struct argp_state *state, const char *text) {
     static const char *const names[] = {
         [FDOTAP_MODE_AUTO] = "auto",
         [FDOTAP_MODE_HARDWARE] = "hardware",
@@ -129,7 +129,7 @@ static bool parse_sampling(int key, char *text, struct argp_state *state,
                            struct fdotap_record_options *options) {
     switch (key) {
     case KEY_MODE:
-        options->mode = parse_mode(state, text);
+        options->mode = record_parse_mode(state, text);
         break;
     case KEY_OVERHEAD: {
         g_autofree char *number = g_strndup(text, strlen(text) - g_str_has_suffix(text, "%"));

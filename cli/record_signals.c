@@ -31,33 +31,33 @@ static struct disposition {
     // Were it ignored, the command's exit status would be gone.
     {SIGCHLD, {.sa_handler = SIG_DFL}},
 };
-static bool is_catching;
 
-static void restore_dispositions(void) {
-    for (size_t i = 0; is_catching && i < G_N_ELEMENTS(dispositions); i++)
+static void restore_in_child(void) {
+    for (size_t i = 0; i < G_N_ELEMENTS(dispositions); i++)
         sigaction(dispositions[i].number, &dispositions[i].first, NULL);
-    is_catching = false;
 }
 
 fdotap_error *record_signals_catch(fdotap_stopper **ret) {
     if (!stopper) {
         TRY(fdotap_stopper_new(&stopper));
-        pthread_atfork(NULL, NULL, restore_dispositions);
+        for (size_t i = 0; i < G_N_ELEMENTS(dispositions); i++)
+            sigaction(dispositions[i].number, NULL, &dispositions[i].first);
+        pthread_atfork(NULL, NULL, restore_in_child);
     }
     for (size_t i = 0; i < G_N_ELEMENTS(dispositions); i++) {
-        struct disposition *each = &dispositions[i];
-        sigaction(each->number, NULL, &each->first);
+        const struct disposition *each = &dispositions[i];
         bool is_under_nohup = each->number == SIGHUP && each->first.sa_handler == SIG_IGN;
         if (!is_under_nohup)
             sigaction(each->number, &each->ours, NULL);
     }
-    is_catching = true;
     *ret = stopper;
     return NULL;
 }
 
 int record_signals_release(void) {
-    restore_dispositions();
+    for (size_t i = 0; i < G_N_ELEMENTS(dispositions); i++)
+        if (dispositions[i].ours.sa_sigaction == stop)
+            sigaction(dispositions[i].number, &dispositions[i].first, NULL);
     return caught;
 }
 

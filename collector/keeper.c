@@ -35,8 +35,7 @@ fdotap_error *keeper_new(const struct fdotap_record_options *options, keeper **r
         TRY(rotation_prepare(options->rotate_directory));
         first_due = options->rotate_interval;
     } else if (options->output && !is_stream(options->output)) {
-        g_autoptr(output) trial = NULL;
-        TRY(output_open(options->output, OUTPUT_PRIVATE, &trial));
+        TRY(output_check(options->output));
         first_due = MIN(1, options->checkpoint_interval);
     }
     *ret = g_new(keeper, 1);

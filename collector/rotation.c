@@ -34,8 +34,7 @@ fdotap_error *rotation_prepare(const char *directory) {
             error_new(FDOTAP_ERR_PERMISSION, "the folder %s belongs to another user", directory),
             "name one of your own, or one that does not exist yet");
     g_autofree char *path = next_path(directory);
-    g_autoptr(output) trial = NULL;
-    return output_open(path, OUTPUT_PRIVATE, &trial);
+    return output_check(path);
 }
 
 static int newest_first(const void *a, const void *b) {

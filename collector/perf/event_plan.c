@@ -230,8 +230,10 @@ static fdotap_error *plan_ibs_loads(const struct fdotap_record_options *options,
     request.attr.type = ibs->type;
     // In operations. The hardware drops the low four bits, so it is 16 times a prime.
     request.attr.sample_period = 16 * (options->command ? 65521 : 262139);
-    if (pmu_has(ibs, "format", "cnt_ctl"))
+    if (pmu_has(ibs, "format", "cnt_ctl")) {
         TRY(pmu_encode(ibs, "cnt_ctl=1", &request.attr));
+        request.access_weight = request.attr.sample_period;
+    }
     // IBS cannot tell user from kernel. Newer kernels filter for it; older ones refuse the bits.
     bool can_filter = pmu_has(ibs, "format", "swfilt");
     if (can_filter)

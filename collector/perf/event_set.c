@@ -223,6 +223,7 @@ fdotap_error *event_set_open(const struct event_request *request, const struct t
         .rings = g_new0(struct ring, cpus->len),
         .events = g_array_new(false, false, sizeof(int)),
         .leaders = g_array_new(false, false, sizeof(int)),
+        .access_weight = request->access_weight,
         .own_pid = watched->pids->len ? 0 : getpid(),
     };
     TRY(open_rings(set, cpus, request->ring_size));
@@ -259,19 +260,26 @@ void event_set_enable(const event_set *set, bool is_enabled) {
 
 struct visible_sink {
     struct event_sink sink, *next;
-    uint32_t own_pid;
+    const event_set *set;
 };
 
 // The kernel writes 0 for a thread outside our PID namespace, and -1 for one already reaped.
 static void take_visible(struct event_sink *sink, const struct event *event) {
     const struct visible_sink *visible = (const struct visible_sink *)sink;
-    if (event->kind == EVENT_COUNTER ||
-        (event->pid && event->pid != UINT32_MAX && event->pid != visible->own_pid))
+    if (event->kind != EVENT_COUNTER &&
+        (!event->pid || event->pid == UINT32_MAX || event->pid == visible->set->own_pid))
+        return;
+    if (event->kind == EVENT_SAMPLE && visible->set->access_weight) {
+        struct event weighted = *event;
+        weighted.sample.access_weight = visible->set->access_weight;
+        emit(visible->next, &weighted);
+    } else {
         emit(visible->next, event);
+    }
 }
 
 void event_set_drain(event_set *set, struct event_sink *sink) {
-    struct visible_sink visible = {{take_visible}, sink, set->own_pid};
+    struct visible_sink visible = {{take_visible}, sink, set};
     for (size_t i = 0; i < set->ring_count; i++) {
         for (const struct perf_event_header *record; (record = ring_next(&set->rings[i]));) {
             const uint64_t *words = (const uint64_t *)record; // LOST: the header, an id, a count.
