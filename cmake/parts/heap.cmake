@@ -7,7 +7,7 @@ target_include_directories(fdotap_heap PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(fdotap_heap PRIVATE -O2 -fno-sanitize=all -fno-builtin -fno-lto
                        -ftls-model=initial-exec -fasynchronous-unwind-tables)
 target_link_options(fdotap_heap PRIVATE -fno-sanitize=all -static-libgcc
-                    LINKER:-z,now,-z,defs,--exclude-libs,ALL,--as-needed)
+                    LINKER:-z,now,-z,defs,--exclude-libs,ALL,--as-needed,--wrap=_Unwind_Find_FDE)
 target_link_libraries(fdotap_heap PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(fdotap fdotap_heap)
 

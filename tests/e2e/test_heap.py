@@ -108,6 +108,11 @@ def test_the_program_keeps_its_descriptors_to_itself():
     assert totals(contexts, "small_blocks")["AllocCount"] == 1000
 
 
+def test_a_stack_that_ends_in_a_wild_address():
+    contexts = profile(habits(), habits(), "rootless")
+    assert totals(contexts, "small_blocks")["AllocCount"] == 10
+
+
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "stalls"])
 def test_the_program_runs_on_whatever_becomes_of_fdotap(fate):
     command = [FDOTAP, *RECORD, *EVERY_BLOCK, "--", habits(), "flood"]

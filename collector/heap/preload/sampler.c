@@ -1,6 +1,7 @@
 #include "collector/heap/preload/sampler.h"
 
 #include "collector/heap/channel.h"
+#include "collector/heap/preload/unwind.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -9,7 +10,6 @@
 #include <sys/shm.h>
 #include <time.h>
 #include <unistd.h>
-#include <unwind.h>
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
@@ -50,10 +50,6 @@ static uint64_t live_samples, debt_paid_at;
 static enum { UNTRIED, ATTACHING, SETTLED } attachment;
 static struct heap_channel *channel;
 static uint32_t *known_pid; // In a page that every kind of fork wipes, with handlers or without.
-
-// The bounds of our own code, from the linker.
-extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-extern const char __etext[] __attribute__((visibility("hidden")));
 
 static uint64_t now_ns(void) {
     struct timespec now;
@@ -193,20 +189,6 @@ static ptrdiff_t claim_slot(uint64_t *next, uint8_t *states, size_t count) {
     return -1;
 }
 
-struct walk {
-    uint64_t *stack;
-    size_t depth, steps; // Ours alone: another process can write to the channel.
-};
-
-static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *data) {
-    struct walk *walk = data;
-    uintptr_t address = _Unwind_GetIP(context);
-    if (address && (address < (uintptr_t)__ehdr_start || address >= (uintptr_t)__etext))
-        walk->stack[walk->depth++] = address;
-    bool is_full = walk->depth == HEAP_CHANNEL_DEPTH || ++walk->steps == 2 * HEAP_CHANNEL_DEPTH;
-    return is_full ? _URC_END_OF_STACK : _URC_NO_REASON;
-}
-
 static void report_allocation(void *block, size_t size) {
     ptrdiff_t slot = -1;
     if (remember(block))
@@ -219,17 +201,16 @@ static void report_allocation(void *block, size_t size) {
         return;
     }
     struct allocation_record *record = &channel->allocations[slot];
-    struct walk walk = {record->stack};
-    _Unwind_Backtrace(add_frame, &walk);
+    size_t depth = unwind_stack(record->stack, HEAP_CHANNEL_DEPTH);
     uint64_t now = now_ns();
     record->time = now;
     record->address = (uintptr_t)block;
     record->size = size;
     record->interval = thread.interval;
     record->pid = own_pid();
-    record->depth = walk.depth;
+    record->depth = depth;
     __atomic_store_n(&channel->allocation_states[slot], SLOT_READY, __ATOMIC_RELEASE);
-    charge_sample(now, walk.depth);
+    charge_sample(now, depth);
 }
 
 void sample_allocation(void *block, size_t size) {

@@ -70,6 +70,16 @@ static int flood(const char *self) {
     return 1;
 }
 
+// As at the root of a coroutine's stack, the return address leads nowhere.
+__attribute__((noinline)) static int rootless(void) {
+    void *volatile *return_address = (void **)__builtin_frame_address(0) + 1;
+    void *saved = *return_address;
+    *return_address = (void *)0x10;
+    small_blocks(10, 64);
+    *return_address = saved;
+    return 0;
+}
+
 static int plugin(const char *path) {
     void *library = dlerror() ? NULL : dlopen(path, RTLD_NOW | RTLD_LOCAL);
     int (*run)(void) = library ? dlsym(library, "allocate_in_all_forms") : NULL;
@@ -84,6 +94,8 @@ int main(int argc, char **argv) {
         return descriptors();
     if (strcmp(habit, "flood") == 0)
         return flood(argv[0]);
+    if (strcmp(habit, "rootless") == 0)
+        return rootless();
     if (strcmp(habit, "plugin") == 0)
         return plugin(argv[2]);
     if (strcmp(habit, "execed") == 0) {

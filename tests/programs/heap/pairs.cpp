@@ -18,8 +18,8 @@ int main(int argc, char **argv) {
     if (argc != 4)
         return 2;
     bool uses_new = strcmp(argv[1], "new") == 0;
-    size_t size = atol(argv[2]);
-    for (long live = atol(argv[3]); live > 0; live--)
+    size_t size = strtol(argv[2], nullptr, 10);
+    for (long live = strtol(argv[3], nullptr, 10); live > 0; live--)
         escape = malloc(256);
 
     // Many addresses in turn, so that no one entry of a table can stay in the cache.

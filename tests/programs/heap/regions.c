@@ -33,7 +33,7 @@ int main(int argc, char **argv) {
     long *shared = mmap(NULL, sizeof on_stack, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (argc != 2 || !small || !large || shared == MAP_FAILED)
         abort();
-    for (clock_t end = atol(argv[1]) * (CLOCKS_PER_SEC / 1000); clock() < end;) {
+    for (clock_t end = strtol(argv[1], NULL, 10) * (CLOCKS_PER_SEC / 1000); clock() < end;) {
         for (int round = 0; round < 500; round++, position += 1234567) {
             read_data(in_data, position);
             read_bss(in_bss, position);

@@ -55,7 +55,7 @@ int main(int argc, char **argv) {
     idle_caller();
     busy_caller();
     tiny_site();
-    clock_t end = atol(argv[1]) * (CLOCKS_PER_SEC / 1000);
+    clock_t end = strtol(argv[1], nullptr, 10) * (CLOCKS_PER_SEC / 1000);
     volatile char *direct = blocks[1], *wrapped = blocks[3];
     volatile long *variable = argc > 2 ? idle_variable : busy_variable;
     while (clock() < end)

@@ -206,7 +206,7 @@ static void test_ending(void **state) {
 // Contexts just above the threshold, all of whose accesses come in bursts as long as a trace.
 static void test_bursts_rarely_pass_for_cold(void **state) {
     enum { CONTEXTS = 1000, SECONDS = 200, MEAN_SIGHTINGS = 3 };
-    uint64_t size = MEAN_SIGHTINGS * TRACE_LENGTH * WEIGHT / SECONDS / 0.051;
+    uint64_t size = MEAN_SIGHTINGS * TRACE_LENGTH * WEIGHT / (SECONDS * 0.051);
     g_autoptr(GRand) random = g_rand_new_with_seed(3);
     for (uint64_t site = 1; site <= CONTEXTS; site++)
         allocate(site, site * HEAP, size, 1);
