@@ -16,7 +16,9 @@ static enum instruction_kind x86_kind(const ZydisDecodedInstruction *raw) {
         return INSTRUCTION_NOP;
     if (raw->mnemonic == ZYDIS_MNEMONIC_UD2 || raw->mnemonic == ZYDIS_MNEMONIC_HLT)
         return INSTRUCTION_TRAP;
-    // xbegin, xend, xabort and iret are in the branch categories, but have no branch type.
+    if (raw->mnemonic == ZYDIS_MNEMONIC_XBEGIN) // Its target is where an abort resumes.
+        return INSTRUCTION_CONDITIONAL;
+    // xend, xabort and iret are in the branch categories, but have no branch type.
     if (raw->meta.branch_type == ZYDIS_BRANCH_TYPE_NONE)
         return INSTRUCTION_OTHER;
     switch (raw->meta.category) {

@@ -155,6 +155,8 @@ static GArray *find_plt(struct loader *l) {
 }
 
 static void add_stubs(struct loader *l) {
+    if (!elf_file_section(l->result->binary, ".dynamic", NULL))
+        return; // llvm-bolt finds the relocations only through that section.
     g_autoptr(GArray) stubs = plt_stubs(l->result->binary);
     for (size_t i = 0; i < stubs->len; i++) {
         const struct plt_stub *stub = &g_array_index(stubs, struct plt_stub, i);
