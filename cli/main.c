@@ -15,7 +15,11 @@ static const struct command {
     {"convert", command_convert, "Turn recordings or perf.data files into profiles"},
     {"merge", command_merge, "Add up recordings, or profiles of one format"},
     {"show", command_show, "Print a profile"},
-    {"perf2bolt", command_perf2bolt, "Stand in for perf2bolt", true},
+    {"perf2bolt", command_perf2bolt, "Write a BOLT profile, with the flags of perf2bolt", true},
+    {"create_gcov", command_create_gcov, "Write a GCC profile, with the flags of create_gcov",
+     true},
+    {"llvm-profgen", command_llvm_profgen, "Write an LLVM profile, with the flags of llvm-profgen",
+     true},
     {0},
 };
 

@@ -45,9 +45,8 @@ static bool relocate_branch(const conversion *job, uint64_t *key) {
             key[i] = conversion_address(job, key[i]);
     if (key[BRANCH_TARGET] >= ADDRESS_OUTSIDE)
         key[BRANCH_NEXT_SOURCE] = ADDRESS_NONE;
-    key[BRANCH_SOURCE] = MIN(key[BRANCH_SOURCE], ADDRESS_OUTSIDE);
     key[BRANCH_TARGET] = MIN(key[BRANCH_TARGET], ADDRESS_OUTSIDE);
-    return key[BRANCH_SOURCE] != ADDRESS_OUTSIDE || key[BRANCH_TARGET] != ADDRESS_OUTSIDE;
+    return key[BRANCH_SOURCE] < ADDRESS_OUTSIDE || key[BRANCH_TARGET] < ADDRESS_OUTSIDE;
 }
 
 static bool relocate_ip(const conversion *job, uint64_t *key) {

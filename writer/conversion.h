@@ -5,7 +5,8 @@
 #include "core/recording.h"
 
 // Any of the three addresses may be ADDRESS_OUTSIDE, and `next_source` may be ADDRESS_NONE.
-// Straight-line code ran from `target` to `next_source`.
+// Straight-line code ran from `target` to `next_source`. The drop-ins' text inputs have ranges
+// without a branch before them, whose `source` is ADDRESS_NONE.
 struct branch_count {
     uint64_t source, target, next_source;
     uint64_t count, second_half, mispredicts;
