@@ -12,13 +12,14 @@ const char *trace_stop_name(enum trace_stop stop) {
         [STOP_UNKNOWN_ADDRESS] = "unknown_address",
         [STOP_UNSUPPORTED] = "unsupported",
         [STOP_UNREADABLE] = "unreadable",
+        [STOP_CHANGED_CODE] = "changed_code",
         [STOP_MEMORY_BUDGET] = "memory_budget",
         [STOP_FAULT] = "fault",
     };
     return names[stop];
 }
 
-#if 1
+#ifndef __x86_64__
 
 bool interpreter_is_available(void) {
     return false;

@@ -29,6 +29,7 @@ enum trace_stop {
     STOP_UNKNOWN_ADDRESS, // Of a store.
     STOP_UNSUPPORTED,     // An instruction whose effects cannot even be bounded.
     STOP_UNREADABLE,      // Memory that is not safe to read.
+    STOP_CHANGED_CODE,    // The code differs from its cached form, or rewrites itself.
     STOP_MEMORY_BUDGET,   // The private pages ran out. Complete, like the other budgets.
     // To be dropped: pages copied at different moments may have disagreed.
     STOP_FAULT,
