@@ -158,51 +158,49 @@ bool counters_is_context_sensitive(const counters *record) {
     return record->hash >> CONTEXT_SENSITIVE_HASH_BIT & 1;
 }
 
-static unsigned store(uint64_t *count, unsigned __int128 value, uint64_t max) {
-    *count = MIN(value, max);
-    return value > max ? COUNTERS_OVERFLOW : 0;
+static unsigned add_count(uint64_t *sum, uint64_t count, uint64_t weight, uint64_t max) {
+    unsigned __int128 exact = (unsigned __int128)count * weight + *sum;
+    *sum = MIN(exact, max);
+    return exact > max ? COUNTERS_OVERFLOW : 0;
 }
 
 unsigned counters_scale(counters *record, uint64_t weight) {
     unsigned problems = 0;
     if (weight == 1 || counters_is_marker(record))
         return problems;
-    unsigned __int128 factor = weight;
     for (size_t i = 0; i < record->count; i++)
-        problems |= store(&record->counts[i], record->counts[i] * factor, MAX_COUNT);
+        problems |= add_count(&record->counts[i], record->counts[i], weight - 1, MAX_COUNT);
     for (int kind = 0; kind < VALUE_KIND_END; kind++)
-        for (size_t i = 0; i < record->site_count[kind]; i++) {
-            const struct value_site *site = &record->sites[kind][i];
-            for (size_t j = 0; j < site->size; j++)
-                problems |=
-                    store(&site->values[j].count, site->values[j].count * factor, UINT64_MAX);
-        }
+        for (size_t i = 0; i < record->site_count[kind]; i++)
+            for (size_t j = 0; j < record->sites[kind][i].size; j++) {
+                uint64_t *count = &record->sites[kind][i].values[j].count;
+                problems |= add_count(count, *count, weight - 1, UINT64_MAX);
+            }
     return problems;
 }
 
-static unsigned add_site(struct value_site *into, const struct value_site *from) {
+// As in llvm-profdata, a value that is new to the site comes in without the weight.
+static unsigned add_site(struct value_site *into, struct value_site *from, uint64_t weight) {
     unsigned problems = 0;
-    into->values = g_renew(struct value_count, into->values, into->size + from->size);
-    for (size_t i = 0; i < from->size; i++)
-        into->values[into->size++] = from->values[i];
     sort_site(into, by_value);
-    size_t kept = 0;
-    for (size_t i = 0; i < into->size; i++) {
-        struct value_count next = into->values[i];
-        if (kept && into->values[kept - 1].value == next.value) {
-            uint64_t *count = &into->values[kept - 1].count;
-            problems |= store(count, (unsigned __int128)*count + next.count, UINT64_MAX);
-        } else {
-            into->values[kept++] = next;
-        }
+    sort_site(from, by_value);
+    struct value_site sum = {0, g_new(struct value_count, into->size + from->size)};
+    for (size_t i = 0, j = 0; i < into->size || j < from->size; sum.size++) {
+        int order = j == from->size   ? -1
+                    : i == into->size ? 1
+                                      : by_value(&into->values[i], &from->values[j], NULL);
+        struct value_count *next = &sum.values[sum.size];
+        *next = order > 0 ? from->values[j++] : into->values[i++];
+        if (order == 0)
+            problems |= add_count(&next->count, from->values[j++].count, weight, UINT64_MAX);
     }
-    into->size = kept;
-    sort_site(into, by_falling_count);
-    into->size = MIN(kept, MAX_SITE_VALUES);
+    sort_site(&sum, by_falling_count);
+    g_free(into->values);
+    *into = (struct value_site){MIN(sum.size, MAX_SITE_VALUES), sum.values};
     return problems;
 }
 
-unsigned counters_add(counters *into, const counters *from) {
+unsigned counters_add(counters *into, counters *from, uint64_t weight) {
     if (into->count != from->count || counters_is_marker(into) != counters_is_marker(from))
         return COUNTERS_MISFIT;
     if (counters_is_marker(into)) {
@@ -211,8 +209,7 @@ unsigned counters_add(counters *into, const counters *from) {
     }
     unsigned problems = 0;
     for (size_t i = 0; i < into->count; i++)
-        problems |= store(&into->counts[i], (unsigned __int128)into->counts[i] + from->counts[i],
-                          MAX_COUNT);
+        problems |= add_count(&into->counts[i], from->counts[i], weight, MAX_COUNT);
     if (into->bitmap_size != from->bitmap_size)
         return problems | COUNTERS_MISFIT;
     for (size_t i = 0; i < into->bitmap_size; i++)
@@ -223,7 +220,7 @@ unsigned counters_add(counters *into, const counters *from) {
             continue;
         }
         for (size_t i = 0; i < into->site_count[kind]; i++)
-            problems |= add_site(&into->sites[kind][i], &from->sites[kind][i]);
+            problems |= add_site(&into->sites[kind][i], &from->sites[kind][i], weight);
     }
     return problems;
 }

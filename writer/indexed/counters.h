@@ -47,4 +47,6 @@ bool counters_is_context_sensitive(const counters *record);
 enum { COUNTERS_OVERFLOW = 1 << 0, COUNTERS_MISFIT = 1 << 1 };
 
 unsigned counters_scale(counters *record, uint64_t weight);
-unsigned counters_add(counters *into, const counters *from);
+
+// Reorders the values of `from`.
+unsigned counters_add(counters *into, counters *from, uint64_t weight);

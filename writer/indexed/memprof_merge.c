@@ -31,7 +31,7 @@ static void merge_record(struct merge *merge, const struct memprof_record *recor
             memprof_file_call_site(merge->into, record->function, import_stack(merge, site->stack));
         if (site->callees)
             TREE_FOR_EACH(callee, site->callees)
-        memprof_add_callee(twin, *(const uint64_t *)g_tree_node_key(callee));
+                memprof_add_callee(twin, *(const uint64_t *)g_tree_node_key(callee));
     }
 }
 
@@ -61,13 +61,13 @@ void memprof_merge(memprof *into, const memprof *from, uint64_t weight) {
     if (g_tree_nnodes(from->records))
         into->schema &= from->schema;
     TREE_FOR_EACH(node, from->records)
-    merge_record(&merge, g_tree_node_value(node));
+        merge_record(&merge, g_tree_node_value(node));
     TREE_FOR_EACH(node, from->symbols)
-    merge_data(&merge, g_tree_node_key(node), 0, g_tree_node_value(node));
+        merge_data(&merge, g_tree_node_key(node), 0, g_tree_node_value(node));
     TREE_FOR_EACH(node, from->literals)
-    merge_data(&merge, NULL, *(const uint64_t *)g_tree_node_key(node), g_tree_node_value(node));
+        merge_data(&merge, NULL, *(const uint64_t *)g_tree_node_key(node), g_tree_node_value(node));
     TREE_FOR_EACH(node, from->cold_symbols)
-    memprof_add_cold_data(into, g_tree_node_key(node));
+        memprof_add_cold_data(into, g_tree_node_key(node));
     TREE_FOR_EACH(node, from->cold_literals)
-    memprof_add_cold_literal(into, *(const uint64_t *)g_tree_node_key(node));
+        memprof_add_cold_literal(into, *(const uint64_t *)g_tree_node_key(node));
 }

@@ -96,7 +96,7 @@ static void encode_record(const void *value, GString *out, void *context) {
         put_le64(out, site->callees ? g_tree_nnodes(site->callees) : 0);
         if (site->callees)
             TREE_FOR_EACH(callee, site->callees)
-        put_le64(out, *(const uint64_t *)g_tree_node_key(callee));
+                put_le64(out, *(const uint64_t *)g_tree_node_key(callee));
     }
 }
 
@@ -140,8 +140,8 @@ static void put_static_data(const memprof *profile, GString *out) {
 
     size_t string_count = names->len;
     TREE_FOR_EACH(node, profile->cold_symbols)
-    if (memprof_is_cold_data(profile, g_tree_node_key(node), 0))
-        g_ptr_array_add(names, g_tree_node_key(node));
+        if (memprof_is_cold_data(profile, g_tree_node_key(node), 0))
+            g_ptr_array_add(names, g_tree_node_key(node));
     put_le64(out, string_count);
     put_le64(out, names->len - string_count);
     names_write(names, out);

@@ -125,10 +125,9 @@ static void add_functions(indexed_sum *sum, GPtrArray *records, uint64_t weight)
     for (size_t i = 0; i < records->len; i++) {
         counters *record = records->pdata[i],
                  *earlier = g_hash_table_lookup(sum->functions, record);
-        unsigned found = counters_scale(record, weight);
-        if (earlier)
-            found |= counters_add(earlier, record);
-        else
+        unsigned found =
+            earlier ? counters_add(earlier, record, weight) : counters_scale(record, weight);
+        if (!earlier)
             g_hash_table_add(sum->functions, g_steal_pointer(&records->pdata[i]));
         for (size_t j = 0; j < G_N_ELEMENTS(problems); j++)
             if (found & problems[j].bit && !problems[j].count++)
