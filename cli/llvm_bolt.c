@@ -10,16 +10,29 @@ struct candidate {
     int release;
 };
 
+#define LLVM_BOLT "llvm-bolt"
+
+// Of a program without a number in its name. If nothing tells, somebody put it there on purpose.
+static guint64 release_of(const char *target, const char *name) {
+    if (g_str_has_prefix(target, "/usr/lib/llvm-"))
+        return g_ascii_strtoull(target + strlen("/usr/lib/llvm-"), NULL, 10);
+    g_autofree char *banner = NULL;
+    if (g_str_equal(name, LLVM_BOLT))
+        fdotap_error_free(llvm_bolt_run(target, (const char *[]){"--version", NULL}, &banner));
+    const char *version = banner ? strstr(banner, "LLVM version ") : NULL;
+    return version ? g_ascii_strtoull(version + strlen("LLVM version "), NULL, 10) : INT_MAX;
+}
+
 static void consider(struct candidate *best, const char *path, const char *name) {
     g_autofree char *target = realpath(path, NULL);
     if (!target || access(target, X_OK) != 0 || !g_file_test(target, G_FILE_TEST_IS_REGULAR))
         return;
     const char *suffix = strrchr(path, '/') + 1 + strlen(name);
-    guint64 release = INT_MAX;
-    if (*suffix && !g_ascii_string_to_unsigned(suffix + 1, 10, 1, 999, &release, NULL))
+    guint64 release;
+    if (!*suffix)
+        release = release_of(target, name);
+    else if (!g_ascii_string_to_unsigned(suffix + 1, 10, 1, 999, &release, NULL))
         return;
-    if (!*suffix && g_str_has_prefix(target, "/usr/lib/llvm-"))
-        release = g_ascii_strtoull(target + strlen("/usr/lib/llvm-"), NULL, 10);
     if ((int)release > best->release) {
         g_free(best->path);
         *best = (struct candidate){g_strdup(path), release};
@@ -44,7 +57,7 @@ char *newest_program(const char *name) {
 fdotap_error *llvm_bolt_find(char **ret_path) {
     const char *chosen = g_getenv("LLVM_BOLT");
     bool is_chosen = chosen && *chosen;
-    *ret_path = is_chosen ? g_find_program_in_path(chosen) : newest_program("llvm-bolt");
+    *ret_path = is_chosen ? g_find_program_in_path(chosen) : newest_program(LLVM_BOLT);
     if (*ret_path)
         return NULL;
     if (is_chosen)

@@ -4,7 +4,6 @@
 #include "core/error.h"
 
 // The newest of NAME and NAME-RELEASE on PATH, or NULL.
-// A plain NAME that links to no numbered release counts as the newest: somebody put it there.
 char *newest_program(const char *name);
 
 // $LLVM_BOLT, or else the newest llvm-bolt. The error says how to install it.
