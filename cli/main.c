@@ -15,6 +15,8 @@ static const struct command {
     {"convert", command_convert, "Turn recordings or perf.data files into profiles"},
     {"merge", command_merge, "Add up recordings, or profiles of one format"},
     {"show", command_show, "Print a profile"},
+    {"doctor", command_doctor, "Check what this machine and a binary allow"},
+    {"optimize", command_optimize, "Record, run llvm-bolt, and compare old and new"},
     {"perf2bolt", command_perf2bolt, "Write a BOLT profile, with the flags of perf2bolt", true},
     {"create_gcov", command_create_gcov, "Write a GCC profile, with the flags of create_gcov",
      true},
