@@ -18,14 +18,14 @@ static const struct argp_option options[] = {
 
 struct arguments {
     const char *output_path;
-    GArray *named; // struct merge_input, with directories as they are. Weight 0 marks a list.
+    GArray *plain, *weighted, *lists; // struct merge_input, with directories as they are.
     bool skips_corrupt;
 };
 
 static error_t parse(int key, char *argument, struct argp_state *state) {
     struct arguments *arguments = state->input;
-    struct merge_input named = {.weight = key != 'f'};
-    const char *path = argument;
+    const char *path;
+    uint64_t weight;
     switch (key) {
     case 'o':
         arguments->output_path = argument;
@@ -34,17 +34,17 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         arguments->skips_corrupt = true;
         return 0;
     case KEY_WEIGHTED:
-        usage_check(state, parse_weighted_input(argument, &named.weight, &path));
-        G_GNUC_FALLTHROUGH;
+        usage_check(state, parse_weighted_input(argument, &weight, &path));
+        merge_inputs_append(arguments->weighted, path, weight);
+        return 0;
     case 'f':
     case ARGP_KEY_ARG:
-        named.path = g_strdup(path);
-        g_array_append_val(arguments->named, named);
+        merge_inputs_append(key == 'f' ? arguments->lists : arguments->plain, argument, 1);
         return 0;
     case ARGP_KEY_END:
         if (!arguments->output_path)
             argp_error(state, "name the output with -o FILE");
-        if (!arguments->named->len)
+        if (!arguments->plain->len && !arguments->weighted->len && !arguments->lists->len)
             argp_error(state, "name the files to merge");
         return 0;
     default:
@@ -135,14 +135,20 @@ fdotap_error *command_merge(int argc, char **argv, int *ret_status) {
         options, parse, "-o FILE [INPUT...]",
         "Adds up recordings and perf.data files, or profiles of one format. A directory stands for "
         "the files in it.\vExample:\n  fdotap merge -o all.rec hosts/ --weighted-input 3,peak.rec"};
-    g_autoptr(GArray) named = merge_inputs_new(), inputs = merge_inputs_new();
-    struct arguments arguments = {.named = named};
-    parse_arguments(&parser, argc, argv, ARGP_IN_ORDER, &arguments);
+    g_autoptr(GArray) plain = merge_inputs_new(), weighted = merge_inputs_new();
+    g_autoptr(GArray) lists = merge_inputs_new(), inputs = merge_inputs_new();
+    struct arguments arguments = {.plain = plain, .weighted = weighted, .lists = lists};
+    parse_arguments(&parser, argc, argv, 0, &arguments);
     TRY(output_check(arguments.output_path));
-    for (size_t i = 0; i < named->len; i++) {
-        const struct merge_input *each = &g_array_index(named, struct merge_input, i);
-        TRY(each->weight ? merge_inputs_add(inputs, each->path, each->weight, arguments.output_path)
-                         : merge_inputs_add_list(inputs, each->path, arguments.output_path));
+    // In llvm-profdata's order: where instrumented profiles conflict, the first one wins.
+    for (size_t i = 0; i < plain->len + weighted->len; i++) {
+        const struct merge_input *each =
+            i < plain->len ? &g_array_index(plain, struct merge_input, i)
+                           : &g_array_index(weighted, struct merge_input, i - plain->len);
+        TRY(merge_inputs_add(inputs, each->path, each->weight, arguments.output_path));
     }
+    for (size_t i = 0; i < lists->len; i++)
+        TRY(merge_inputs_add_list(inputs, g_array_index(lists, struct merge_input, i).path,
+                                  arguments.output_path));
     return merge(&arguments, inputs);
 }

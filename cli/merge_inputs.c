@@ -21,7 +21,7 @@ GArray *merge_inputs_new(void) {
     return inputs;
 }
 
-static void add_file(GArray *inputs, const char *path, uint64_t weight) {
+void merge_inputs_append(GArray *inputs, const char *path, uint64_t weight) {
     struct merge_input file = {g_strdup(path), weight};
     g_array_append_val(inputs, file);
 }
@@ -37,7 +37,7 @@ fdotap_error *merge_inputs_add(GArray *inputs, const char *path, uint64_t weight
             error_new(FDOTAP_ERR_TOO_LARGE, "more inputs than the limit of %d", MAX_INPUTS),
             "merge them in groups, and then merge the groups");
     if (!g_file_test(path, G_FILE_TEST_IS_DIR)) {
-        add_file(inputs, path, weight);
+        merge_inputs_append(inputs, path, weight);
         return NULL;
     }
     g_autofree struct dirent **entries = NULL;
@@ -48,7 +48,7 @@ fdotap_error *merge_inputs_add(GArray *inputs, const char *path, uint64_t weight
         g_autofree char *file = g_build_filename(path, entries[i]->d_name, NULL);
         // An earlier result in the same directory would count everything twice.
         if (g_file_test(file, G_FILE_TEST_IS_REGULAR) && !paths_collide(file, output_path))
-            add_file(inputs, file, weight);
+            merge_inputs_append(inputs, file, weight);
         free(entries[i]);
     }
     return NULL;

@@ -11,6 +11,8 @@ struct merge_input {
 // An array of struct merge_input that owns the paths.
 GArray *merge_inputs_new(void);
 
+void merge_inputs_append(GArray *inputs, const char *path, uint64_t weight);
+
 // A directory stands for the visible files in it, by name, less `output_path`.
 fdotap_error *merge_inputs_add(GArray *inputs, const char *path, uint64_t weight,
                                const char *output_path);
