@@ -1,0 +1,46 @@
+"""Measuring a recorder's own cost, apart from the program that it runs."""
+
+import os
+import re
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolbox import ROOT, build_once, tool
+from toolbox.measure import Command
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu_seconds: float
+    resident_mib: list[float]  # Every 50 ms.
+    said: str
+
+    @property
+    def samples(self) -> int:
+        found = re.search(r"(\d+) samples", self.said.strip().splitlines()[-1])
+        return int(found[1]) if found else 0
+
+
+def busy_program() -> Path:
+    """Makes threads and processes on request; its source lists how."""
+    return build_once("app", tool("gcc"), "-O2", ROOT / "tests" / "programs" / "recorded.c")
+
+
+def own_cost(command: Command) -> Cost:
+    """Counts all of the process's threads and none of its children."""
+    resident: list[float] = []
+    with tempfile.TemporaryFile("r") as said:
+        process = subprocess.Popen(command, stdout=said, stderr=said)
+        while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            resident += [int(kib) / 1024 for kib in re.findall(r"VmRSS:\s*(\d+)", status)]
+            time.sleep(0.05)
+        cpu_seconds = time.clock_gettime(~process.pid << 3 | 2)  # As clock_getcpuclockid.
+        said.seek(0)
+        cost = Cost(cpu_seconds, resident, said.read())
+    if process.wait():
+        raise RuntimeError(f"{command} gave {process.returncode}:\n{cost.said[-2000:]}")
+    return cost

@@ -1,0 +1,77 @@
+"""The program that the tests of `record` watch, and ways to run and to judge a recording."""
+
+import os
+import signal
+import subprocess
+import time
+from collections import Counter
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from support import FDOTAP, PROGRAMS, compile_program, fdotap
+
+TIMER = ("--mode", "timer")
+
+
+def program(*flags):
+    return compile_program("gcc", "-O2", PROGRAMS / "recorded.c", "-Wl,--emit-relocs", *flags)
+
+
+def functions_in(fdata):
+    """Samples, or branches taken, in each function."""
+    counts = Counter()
+    for words in map(str.split, Path(fdata).read_text().splitlines()):
+        if words[0] == "1":
+            counts[words[1]] += int(words[-1])
+    return counts
+
+
+def functions_of(binary, *recordings):
+    fdotap("convert", *recordings, "--binary", binary, "--bolt", "judged.fdata")
+    return functions_in("judged.fdata")
+
+
+@contextmanager
+def started(*command, **options):
+    """A process in a group of its own, with pipes. Whatever is left of the group is killed."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    words = [str(word) for word in command]
+    with subprocess.Popen(words, text=True, process_group=0, **pipes | options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextmanager
+def recording(*arguments, prefix=(), **options):
+    """Yields `fdotap record` once it has begun to sample."""
+    with started(*prefix, FDOTAP, "record", *arguments, **options) as recorder:
+        line = recorder.stderr.readline()
+        assert "recording in" in line, line + recorder.stderr.readline()
+        yield recorder
+
+
+@contextmanager
+def server(binary, milliseconds=60, prefix=()):
+    with started(*prefix, binary, "serve", milliseconds) as process:
+        assert process.stdout.readline() == "ready\n"
+        yield process
+
+
+def make_work(process):
+    print(file=process.stdin, flush=True)
+    assert process.stdout.readline() == "done\n"
+
+
+def stop(recorder, number=signal.SIGTERM):
+    recorder.send_signal(number)
+    assert recorder.wait(60) == 0, recorder.stderr.read()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

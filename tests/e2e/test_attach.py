@@ -1,0 +1,230 @@
+"""Recording what already runs: processes, a cgroup, the machine; rotation; the systemd unit."""
+
+import os
+import re
+import shutil
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from support import FDOTAP, ROOT, SANITIZED, fdotap, needs_root, run, tool
+from support.recorded import (
+    TIMER,
+    functions_of,
+    make_work,
+    program,
+    recording,
+    server,
+    stop,
+    wait_until,
+)
+
+SERVED = {"in_old_thread", "in_old_child", "in_thread", "in_child"}
+MODES = ["timer", "lookahead"] if os.uname().machine == "x86_64" else ["timer"]
+NOBODY = ["--reuid=65534", "--regid=65534", "--clear-groups"]
+UNIT = ROOT / "packaging" / "fdotap.service"
+
+
+def rate_for(mode):
+    return ["--mode", mode, *(["--overhead", "20"] if mode == "lookahead" else [])]
+
+
+def state_of(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return re.findall(r"^(?:TracerPid|SigBlk|SigIgn|SigCgt|Cpus_allowed):.*", status, re.M)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_attach_covers_old_and_new_threads_and_children(mode):
+    with server(program(), 100) as service:
+        before = state_of(service.pid)
+        with recording(*rate_for(mode), "-p", service.pid) as recorder:
+            make_work(service)
+            stop(recorder, signal.SIGINT)
+        assert state_of(service.pid) == before
+        service.stdin.close()
+        assert service.wait(60) == 0
+    assert set(functions_of(program(), "fdotap.rec")) >= SERVED
+
+
+def test_attach_ends_with_the_last_process():
+    other = program("-no-pie")
+    with server(program(), 20) as first, server(other, 20) as second:
+        thread = max(map(int, os.listdir(f"/proc/{second.pid}/task")))
+        with recording(*TIMER, "-p", f"{first.pid}, {thread}") as recorder:
+            for service in [first, second]:
+                make_work(service)
+                service.stdin.close()
+                service.wait(60)
+            assert recorder.wait(60) == 0
+    for binary in [program(), other]:
+        assert set(functions_of(binary, "fdotap.rec")) >= SERVED
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        (["-p", "2147483647"], 1, "no process 2147483647"),
+        (["-p", ""], 2, "got none"),
+        (["-p", "1,x"], 2, "not 'x'"),
+        (["-p", "2147483647", "--heap"], 2, "only on a command"),
+        (["--cgroup", "./absent"], 1, "not a cgroup"),
+        ([], 2, "nothing to record"),
+    ],
+)
+def test_bad_targets(options, status, message):
+    assert message in fdotap("record", *options, status=status).stderr
+    assert os.listdir() == []
+
+
+@pytest.fixture
+def open_folder(monkeypatch):
+    """A working folder, with a copy of fdotap, that any user can reach."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        shutil.copy(FDOTAP, folder)
+        monkeypatch.chdir(folder)
+        monkeypatch.setenv("XDG_CACHE_HOME", f"{folder}/cache")
+        yield Path(folder)
+
+
+@needs_root
+@pytest.mark.usefixtures("open_folder")
+def test_another_users_process_is_refused_with_the_reason():
+    with server(program()) as service:
+        command = [tool("setpriv"), *NOBODY, "./fdotap", "record", "-p", service.pid]
+        said = run(*command, status=1).stderr
+    assert re.search("another user's|perf_event_paranoid is [34]", said)
+    assert "CAP_PERFMON" in said
+
+
+def record_namespace(*recorder):
+    """Records with -a, in a PID namespace where two programs work once the recorder is ready."""
+    unshare = [tool("unshare"), "--pid", "--fork", "--kill-child", "--mount-proc"]
+    if run(*unshare, "true", status=None).returncode:
+        pytest.skip("cannot make a PID namespace")
+    shutil.copy(program(), "wanted")
+    shutil.copy(program("-no-pie"), "other")
+    script = """
+        mkfifo go said ready
+        ./wanted serve 100 <go >ready & service=$!
+        exec 3>go 4<ready; read line <&4
+        "$@" 2>said 3>&- & recorder=$!
+        exec 5<said; read line <&5; echo "$line"
+        ./other spin 40; echo >&3; exec 3>&-; wait $service
+        kill $recorder; cat <&5; wait $recorder
+    """
+    return run(*unshare, "sh", "-c", script, "sh", *recorder, "-a").stdout
+
+
+def has_samples(binary):
+    return (
+        fdotap("convert", "fdotap.rec", "--binary", binary, "--bolt", "x", status=None).returncode
+        == 0
+    )
+
+
+@needs_root
+@pytest.mark.parametrize(
+    "options", [[], ["--only-command", "want*"], ["--only-binary", "x", "--only-binary", "wanted"]]
+)
+def test_whole_machine_and_its_filters(options):
+    record_namespace(FDOTAP, "record", *TIMER, *options)
+    assert set(functions_of("wanted", "fdotap.rec")) >= SERVED
+    assert has_samples("other") == (not options)
+
+
+@needs_root
+@pytest.mark.skipif(SANITIZED, reason="the leak check cannot trace a process with capabilities")
+@pytest.mark.usefixtures("open_folder")
+@pytest.mark.parametrize("mode", MODES)
+def test_the_units_capabilities_are_enough(mode):
+    names = re.search(r"^AmbientCapabilities=(.*)", UNIT.read_text(), re.M)[1].split()
+    granted = ",".join("+" + name.removeprefix("CAP_").lower() for name in names)
+    user = [tool("setpriv"), *NOBODY, f"--inh-caps={granted}", f"--ambient-caps={granted}"]
+    record_namespace(*user, "./fdotap", "record", *rate_for(mode), "--only-command", "wanted")
+    assert set(functions_of("wanted", "fdotap.rec")) & SERVED
+
+
+@pytest.fixture
+def cgroup():
+    mounts = re.findall(r"^\S+ (\S+) cgroup2 rw", Path("/proc/mounts").read_text(), re.M)
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="fdotap-test-", dir=mounts[0]))
+    except (IndexError, OSError):
+        pytest.skip("cannot make a cgroup")
+    (folder / "inner").mkdir()
+    yield folder
+    wait_until(lambda: "populated 0" in (folder / "cgroup.events").read_text())
+    (folder / "inner").rmdir()
+    folder.rmdir()
+
+
+@needs_root
+def test_cgroup_covers_members_and_newcomers_only(cgroup):
+    enter = ["sh", "-c", 'echo $$ >"$0"; exec "$@"', cgroup / "inner" / "cgroup.procs"]
+    newcomer, outsider = program("-no-pie"), program("-O1")
+    with (
+        server(program(), 30, prefix=enter) as member,
+        server(newcomer, 30) as moved,
+        recording(*TIMER, "--cgroup", cgroup) as recorder,
+    ):
+        make_work(member)
+        run(outsider, "spin", 30)
+        (cgroup / "cgroup.procs").write_text(str(moved.pid))
+        time.sleep(1)  # Four times the interval at which members are looked for.
+        make_work(moved)
+        stop(recorder)
+    assert set(functions_of(program(), "fdotap.rec")) >= SERVED
+    assert functions_of(newcomer, "fdotap.rec")["in_old_thread"] > 0
+    assert not has_samples(outsider)
+
+
+def test_rotated_recordings_stand_alone_and_add_up():
+    options = ["--rotate", "0.1", "--output-dir", "new/folder", "--perf-data", "raw"]
+    fdotap("record", *options, "--", "true", status=2)
+    said = fdotap("record", *TIMER, *options[:4], "--", program(), "spin", 500).stderr
+    files = sorted(Path("new/folder").iterdir())
+    assert len(files) >= 3
+    assert all(file.suffix == ".rec" and file.stat().st_mode & 0o077 == 0 for file in files)
+    assert Path("new/folder").stat().st_mode & 0o077 == 0
+    assert functions_of(program(), files[1])["in_main"] > 0
+    captured = int(re.search(r"captured (\d+)", said)[1])
+    assert 0.8 * captured < functions_of(program(), *files)["in_main"] <= captured
+    assert not Path("fdotap.rec").exists()
+
+
+def test_the_disk_cap_removes_only_our_oldest():
+    options = ["record", *TIMER, "--rotate", "0.1", "--output-dir", "."]
+    fdotap(*options, "--", program(), "spin", 20)
+    oldest = min(Path().glob("*.rec"))
+    oldest.write_bytes(bytes(100000))
+    foreign = [Path("mine.rec"), Path("fdotap-another.host-20200101T000000.000000Z.rec")]
+    for file in foreign:
+        file.write_bytes(bytes(100000))
+    fdotap(*options, "--max-disk", "1 KiB", "--", program(), "spin", 500)
+    ours = set(Path().glob("*.rec")) - set(foreign)
+    assert ours and oldest not in ours and all(file.exists() for file in foreign)
+    assert sum(file.stat().st_size for file in ours) <= 1024 or len(ours) == 1
+
+
+@needs_root
+def test_rotation_refuses_another_users_folder():
+    os.mkdir("theirs")
+    os.chown("theirs", 65534, 65534)
+    result = fdotap("record", "--rotate", "1", "--output-dir", "theirs", "--", "true", status=1)
+    assert "another user" in result.stderr
+
+
+@pytest.mark.plain_only
+@pytest.mark.parametrize(("drop_in", "most_exposure"), [(False, 25), (True, 30)])
+def test_systemd_accepts_the_unit(drop_in, most_exposure):
+    text = UNIT.read_text().replace("ExecStart=fdotap", f'ExecStart="{FDOTAP}"')
+    if drop_in:
+        text += UNIT.with_name("fdotap-lookahead.conf").read_text()
+    Path(UNIT.name).write_text(text)
+    analyze = tool("systemd-analyze")
+    assert "fdotap" not in run(analyze, "verify", "--man=no", f"./{UNIT.name}").stderr
+    run(analyze, "security", "--offline=yes", f"--threshold={most_exposure}", f"./{UNIT.name}")

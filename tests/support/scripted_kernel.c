@@ -1,0 +1,351 @@
+#include "tests/support/scripted_kernel.h"
+
+#include "collector/perf_data/reader.h"
+#include "core/bytes.h"
+#include "core/numbers.h"
+#include "tests/support/test.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define DEVICES "/sys/bus/event_source/devices"
+#define INTEL_FILES                                                                                \
+    "format/event", "config:0-7", "format/umask", "config:8-15", "format/inv", "config:23",        \
+        "format/ldlat", "config1:0-15", "events/mem-loads", "event=0xcd,umask=0x1,ldlat=3"
+
+const char *const intel_files[] = {INTEL_FILES, NULL};
+const char *const intel_aux_files[] = {INTEL_FILES, "events/mem-loads-aux", "event=0x03,umask=0x82",
+                                       NULL};
+
+enum { CPUS = 2, AUX_EVENT = 0x8203, IBS_SWFILT = 1 };
+
+struct queued_record {
+    uint64_t sample_type, time;
+    bool has_trailer;
+    GBytes *bytes;
+};
+
+static struct {
+    const struct machine *machine;
+    GHashTable *files;
+    GPtrArray *events;
+    GArray *records;
+    size_t played, wraps;
+    uint32_t pid;
+} script;
+
+struct opened_event *scripted_event(int fd) {
+    for (size_t i = 0; i < script.events->len; i++)
+        if (((struct opened_event *)script.events->pdata[i])->fd == fd)
+            return script.events->pdata[i];
+    return NULL;
+}
+
+struct opened_event *scripted_sampler(int cpu, bool of_loads) {
+    for (size_t i = 0; i < script.events->len; i++) {
+        struct opened_event *event = script.events->pdata[i];
+        if (event->cpu == cpu && event->attr.sample_type & PERF_SAMPLE_IP &&
+            of_loads == !!(event->attr.sample_type & PERF_SAMPLE_DATA_SRC))
+            return event;
+    }
+    return NULL;
+}
+
+struct opened_event *scripted_tracker(int cpu) {
+    for (size_t i = 0; i < script.events->len; i++) {
+        struct opened_event *event = script.events->pdata[i];
+        if (event->cpu == cpu && event->attr.mmap2)
+            return event;
+    }
+    return NULL;
+}
+
+static bool has_file(const struct scripted_pmu *unit, const char *name) {
+    return unit->files && g_strv_contains(unit->files, name);
+}
+
+static const struct scripted_pmu *find_unit(const struct perf_event_attr *attr, int cpu) {
+    uint32_t type = attr->type == PERF_TYPE_HARDWARE ? attr->config >> 32 : attr->type;
+    for (size_t i = 0; i < G_N_ELEMENTS(script.machine->pmus); i++) {
+        const struct scripted_pmu *unit = &script.machine->pmus[i];
+        if (unit->name && (type ? unit->type == type : i == 0))
+            return !unit->cpus || strchr(unit->cpus, '0' + cpu) ? unit : NULL;
+    }
+    return NULL;
+}
+
+static int refusal_of_ibs(const struct scripted_pmu *unit, const struct perf_event_attr *attr) {
+    bool filters = has_file(unit, "format/swfilt") && attr->config2 & IBS_SWFILT;
+    bool excludes = attr->exclude_kernel || attr->exclude_user || attr->exclude_hv;
+    return attr->exclude_guest || (excludes && !filters) || attr->sample_period % 16 ? EINVAL : 0;
+}
+
+static int refusal_of_unit(const struct perf_event_attr *attr, int cpu, int group) {
+    const struct machine *machine = script.machine;
+    const struct scripted_pmu *unit = find_unit(attr, cpu);
+    if (!unit || (machine->hides_raw_events && attr->type != PERF_TYPE_HARDWARE))
+        return ENOENT;
+    if (g_str_equal(unit->name, "ibs_op"))
+        return refusal_of_ibs(unit, attr);
+    bool wants_branches = attr->sample_type & PERF_SAMPLE_BRANCH_STACK;
+    if (attr->precise_ip > (machine->real_precision ?: unit->max_precise) ||
+        (wants_branches && !unit->branches))
+        return EOPNOTSUPP;
+    if (wants_branches && machine->flags && strstr(machine->flags, "brs") &&
+        (attr->config != 0xc4 || attr->freq))
+        return EINVAL;
+    if (attr->sample_type & PERF_SAMPLE_DATA_SRC && has_file(unit, "events/mem-loads-aux") &&
+        (group < 0 || scripted_event(group)->attr.config != AUX_EVENT))
+        return ENODATA;
+    return 0;
+}
+
+static int refusal(const struct perf_event_attr *attr, pid_t pid, int cpu, int group) {
+    const struct machine *machine = script.machine;
+    if (machine->errnum)
+        return machine->errnum;
+    if (machine->is_old &&
+        (attr->read_format >> 4 || attr->build_id || attr->sample_type & PERF_SAMPLE_WEIGHT_STRUCT))
+        return EINVAL;
+    if (machine->is_unprivileged && machine->paranoid > (pid == -1              ? 0
+                                                         : attr->exclude_kernel ? 2
+                                                                                : 1))
+        return EACCES;
+    if (group >= 0 && scripted_event(group)->attr.clockid != attr->clockid)
+        return EINVAL;
+    if (attr->type != PERF_TYPE_SOFTWARE)
+        return refusal_of_unit(attr, cpu, group);
+    return attr->sample_type & PERF_SAMPLE_BRANCH_STACK ? EOPNOTSUPP : 0;
+}
+
+static int scripted_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group,
+                         unsigned long flags) {
+    assert_true(flags & PERF_FLAG_FD_CLOEXEC);
+    if ((errno = refusal(attr, pid, cpu, group)))
+        return -1;
+    struct opened_event event = {*attr, pid, eventfd(0, EFD_CLOEXEC), cpu, group, .output = -1};
+    g_ptr_array_add(script.events, g_memdup2(&event, sizeof event));
+    return event.fd;
+}
+
+static int scripted_ioctl(int fd, unsigned long request, unsigned long argument) {
+    struct opened_event *event = scripted_event(fd);
+    if (request == PERF_EVENT_IOC_SET_OUTPUT) {
+        const struct opened_event *owner = scripted_event((int)argument);
+        assert_true(owner->memory && owner->cpu == event->cpu);
+        event->output = owner->fd;
+    } else {
+        event->attr.disabled = request == PERF_EVENT_IOC_DISABLE;
+    }
+    return 0;
+}
+
+static ssize_t scripted_read(int fd, void *buffer, size_t size) {
+    const uint64_t values[] = {0, scripted_event(fd)->lost};
+    memcpy(buffer, values, sizeof values);
+    return sizeof values;
+}
+
+static void *scripted_map(int fd, size_t size, int protection) {
+    size_t page_size = sysconf(_SC_PAGESIZE);
+    if (script.machine->locked_pages && size > script.machine->locked_pages * page_size) {
+        errno = EPERM;
+        return NULL;
+    }
+    struct opened_event *event = scripted_event(fd);
+    event->size = size - page_size;
+    assert_int_equal(event->size & (event->size - 1), 0);
+    return event->memory = mmap(NULL, size, protection, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+}
+
+static int scripted_close(int fd) {
+    assert_true(g_ptr_array_remove(script.events, scripted_event(fd)));
+    return close(fd);
+}
+
+static char *scripted_read_file(const char *path) {
+    return g_strdup(g_hash_table_lookup(script.files, path));
+}
+
+static char **scripted_list_directory(const char *path) {
+    assert_string_equal(path, DEVICES);
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    g_strv_builder_add(names, "software");
+    for (size_t i = 0; i < G_N_ELEMENTS(script.machine->pmus) && script.machine->pmus[i].name; i++)
+        g_strv_builder_add(names, script.machine->pmus[i].name);
+    return g_strv_builder_end(names);
+}
+
+#define ADD_FILE(path, ...) g_hash_table_insert(script.files, (path), g_strdup_printf(__VA_ARGS__))
+
+static void add_unit(const struct scripted_pmu *unit) {
+    g_autofree char *folder = g_strconcat(DEVICES "/", unit->name, "/", NULL);
+    ADD_FILE(g_strconcat(folder, "type", NULL), "%u\n", unit->type);
+    ADD_FILE(g_strconcat(folder, "caps/branches", NULL), "%u\n", unit->branches);
+    ADD_FILE(g_strconcat(folder, "caps/max_precise", NULL), "%u\n", unit->max_precise);
+    if (unit->cpus)
+        ADD_FILE(g_strconcat(folder, "cpus", NULL), "%s\n", unit->cpus);
+    for (const char *const *file = unit->files; file && *file; file += 2)
+        ADD_FILE(g_strconcat(folder, file[0], NULL), "%s\n", file[1]);
+}
+
+static void clear_record(void *record) {
+    g_bytes_unref(((struct queued_record *)record)->bytes);
+}
+
+void scripted_kernel_start(const struct machine *machine) {
+    static const struct kernel scripted = {
+        scripted_open,  scripted_ioctl,     scripted_read,           scripted_map,
+        scripted_close, scripted_read_file, scripted_list_directory,
+    };
+    kernel = &scripted;
+    script = (typeof(script)){
+        .machine = machine,
+        .files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .events = g_ptr_array_new_with_free_func(g_free),
+        .records = g_array_new(false, false, sizeof(struct queued_record)),
+    };
+    g_array_set_clear_func(script.records, clear_record);
+    ADD_FILE(g_strdup("/sys/devices/system/cpu/online"), "0-%d\n", CPUS - 1);
+    ADD_FILE(g_strdup("/proc/sys/kernel/perf_event_paranoid"), "%d\n", machine->paranoid);
+    ADD_FILE(g_strdup("/proc/sys/kernel/perf_event_max_sample_rate"), "25000\n");
+    ADD_FILE(g_strdup("/proc/sys/kernel/perf_event_mlock_kb"), "516\n");
+    ADD_FILE(g_strdup("/proc/self/status"), "Name:\tx\nSeccomp:\t%d\n", 2 * machine->has_seccomp);
+    ADD_FILE(g_strdup("/proc/cpuinfo"),
+             "processor\t: 0\nvendor_id\t: %s\ncpu family\t: %u\nmodel\t\t: %u\n"
+             "model name\t: 1 CPU\nflags\t\t: fpu %s\n\nprocessor\t: 1\n",
+             machine->vendor ?: "", machine->family, machine->model, machine->flags ?: "");
+    for (size_t i = 0; i < G_N_ELEMENTS(machine->pmus) && machine->pmus[i].name; i++)
+        add_unit(&machine->pmus[i]);
+}
+
+void scripted_kernel_end(void) {
+    kernel = &system_kernel;
+    assert_int_equal(script.events->len, 0);
+    g_hash_table_unref(script.files);
+    g_ptr_array_unref(script.events);
+    g_array_unref(script.records);
+}
+
+// The one-word fields that start a sample, and those that end any other record, in their order.
+static const uint64_t sample_fields[] = {
+    PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_IP,
+    PERF_SAMPLE_TID,        PERF_SAMPLE_TIME,
+    PERF_SAMPLE_ADDR,       PERF_SAMPLE_ID,
+    PERF_SAMPLE_STREAM_ID,  PERF_SAMPLE_CPU,
+    PERF_SAMPLE_PERIOD,     0,
+};
+static const uint64_t trailer_fields[] = {
+    PERF_SAMPLE_TID,
+    PERF_SAMPLE_TIME,
+    PERF_SAMPLE_ID,
+    PERF_SAMPLE_STREAM_ID,
+    PERF_SAMPLE_CPU,
+    PERF_SAMPLE_IDENTIFIER,
+    0,
+};
+
+// A record in three parts: what comes before those fields, the fields, and what comes after.
+struct split_record {
+    const struct perf_event_header *header;
+    const uint64_t *order, *words;
+    size_t before, after;
+    uint64_t values[64]; // By bit number.
+};
+
+static struct split_record split(const struct queued_record *record) {
+    struct split_record parts = {.header = g_bytes_get_data(record->bytes, NULL)};
+    bool is_sample = parts.header->type == PERF_RECORD_SAMPLE;
+    uint64_t present = is_sample || record->has_trailer ? record->sample_type : 0;
+    parts.order = is_sample ? sample_fields : trailer_fields;
+    parts.words = (const uint64_t *)parts.header;
+    size_t count = 0;
+    for (const uint64_t *field = parts.order; *field; field++)
+        count += (present & *field) != 0;
+    parts.after = parts.before = is_sample ? 1 : parts.header->size / 8 - count;
+    for (const uint64_t *field = parts.order; *field; field++)
+        if (present & *field)
+            parts.values[__builtin_ctzll(*field)] = parts.words[parts.after++];
+    return parts;
+}
+
+static void queue_record(const struct perf_event_attr *attr, const void *bytes, size_t size,
+                         void *context) {
+    struct queued_record record = {attr->sample_type, 0, attr->sample_id_all,
+                                   g_bytes_new(bytes, size)};
+    record.time = split(&record).values[__builtin_ctzll(PERF_SAMPLE_TIME)];
+    if (!(attr->sample_type & PERF_SAMPLE_TIME))
+        record.time = script.records->len + 1;
+    g_array_append_val(script.records, record);
+}
+
+static int compare_times(const void *a, const void *b) {
+    return COMPARE(((const struct queued_record *)a)->time,
+                   ((const struct queued_record *)b)->time);
+}
+
+void scripted_kernel_load(const char *path, uint32_t pid) {
+    g_autoptr(input) in = NULL;
+    assert_ok(input_open(path, &in));
+    assert_ok(perf_data_walk(in, queue_record, NULL));
+    g_array_sort(script.records, compare_times);
+    script.pid = pid;
+}
+
+static GString *rewrite(const struct queued_record *record, uint64_t sample_type) {
+    struct split_record parts = split(record);
+    parts.values[__builtin_ctzll(PERF_SAMPLE_TIME)] = record->time;
+    uint64_t ids = (uint64_t)script.pid << 32 | script.pid;
+    if (script.pid)
+        parts.values[__builtin_ctzll(PERF_SAMPLE_TID)] = ids;
+    GString *out = g_string_new_len((const char *)parts.words, (gssize)parts.before * 8);
+    uint32_t type = parts.header->type;
+    if (script.pid && (type == PERF_RECORD_MMAP2 || type == PERF_RECORD_COMM))
+        patch_le(out, 8, ids, 8);
+    for (const uint64_t *field = parts.order; *field; field++)
+        if (sample_type & *field)
+            put_le64(out, parts.values[__builtin_ctzll(*field)]);
+    put_bytes(out, parts.words + parts.after, parts.header->size - parts.after * 8);
+    patch_le(out, offsetof(struct perf_event_header, size), out->len, 2);
+    return out;
+}
+
+static bool write_to_ring(const struct opened_event *owner, const GString *record) {
+    struct perf_event_mmap_page *control = owner->memory;
+    uint8_t *data = (uint8_t *)owner->memory + sysconf(_SC_PAGESIZE);
+    uint64_t head = control->data_head;
+    assert_true(record->len <= owner->size);
+    if (head + record->len - __atomic_load_n(&control->data_tail, __ATOMIC_ACQUIRE) > owner->size)
+        return false;
+    for (size_t i = 0; i < record->len; i++)
+        data[(head + i) % owner->size] = record->str[i];
+    script.wraps += head % owner->size + record->len > owner->size;
+    __atomic_store_n(&control->data_head, head + record->len, __ATOMIC_RELEASE);
+    eventfd_write(owner->fd, 1);
+    return true;
+}
+
+bool scripted_kernel_play(void) {
+    for (; script.played < script.records->len; script.played++) {
+        const struct queued_record *record =
+            &g_array_index(script.records, struct queued_record, script.played);
+        uint32_t type = split(record).header->type;
+        // Spread over the CPUs, with equal times on one, so that their order is kept.
+        int cpu = __builtin_popcountll(record->time) % CPUS;
+        bool is_of_sampler = type == PERF_RECORD_SAMPLE || type == PERF_RECORD_LOST ||
+                             type == PERF_RECORD_LOST_SAMPLES || type == PERF_RECORD_THROTTLE;
+        const struct opened_event *writer =
+            is_of_sampler ? scripted_sampler(cpu, record->sample_type & PERF_SAMPLE_DATA_SRC)
+                          : scripted_tracker(cpu);
+        g_autoptr(GString) bytes = rewrite(record, writer->attr.sample_type);
+        if (!write_to_ring(scripted_event(writer->output), bytes))
+            return true;
+    }
+    return false;
+}
+
+size_t scripted_kernel_wraps(void) {
+    return script.wraps;
+}

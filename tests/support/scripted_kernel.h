@@ -1,0 +1,58 @@
+// A kernel for tests, behind the seam of collector/perf/kernel.h. It presents a machine of two
+// CPUs, refuses what Linux refuses on such a machine, and plays the records of a perf.data file
+// through real rings.
+#pragma once
+
+#include "collector/perf/kernel.h"
+
+struct scripted_pmu {
+    const char *name;
+    uint32_t type;
+    const char *cpus;
+    unsigned branches, max_precise;
+    const char *const *files; // Pairs of a name, such as "events/mem-loads", and its text.
+};
+
+struct machine {
+    const char *vendor, *flags;
+    unsigned family, model;
+    struct scripted_pmu pmus[3];
+    bool is_unprivileged, has_seccomp;
+    bool is_old;             // Linux 5.4.
+    bool hides_raw_events;   // As some hypervisors do.
+    int paranoid;            // For the unprivileged.
+    int errnum;              // Every open fails with it.
+    unsigned real_precision; // If lower than what sysfs claims.
+    size_t locked_pages;     // The most pages of one mapping; 0 for any number.
+};
+
+// The files of Intel's core units.
+extern const char *const intel_files[], *const intel_aux_files[];
+
+struct opened_event {
+    struct perf_event_attr attr;
+    pid_t pid;
+    int fd, cpu, group, output;
+    uint64_t lost;
+    void *memory;
+    size_t size;
+};
+
+// Until scripted_kernel_end, which fails the test if an event is still open.
+void scripted_kernel_start(const struct machine *machine);
+void scripted_kernel_end(void);
+
+// The open event that samples on a CPU, or the one that reports mappings. NULL if there is none.
+struct opened_event *scripted_sampler(int cpu, bool of_loads);
+struct opened_event *scripted_tracker(int cpu);
+struct opened_event *scripted_event(int fd);
+
+// Queues a file's records in order of time. Unless `pid` is 0, they all become that process's.
+void scripted_kernel_load(const char *path, uint32_t pid);
+
+// Writes records, with the fields that their reader asked for, until a ring is full. False once
+// all have been written.
+bool scripted_kernel_play(void);
+
+// How many records have straddled the end of a ring.
+size_t scripted_kernel_wraps(void);
