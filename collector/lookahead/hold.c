@@ -115,6 +115,12 @@ fdotap_error *hold_probe(const GArray *pids) {
             "allow ptrace and process_vm_readv (in a container: --cap-add SYS_PTRACE), or use "
             "--mode timer");
 
+    g_autofree char *self = g_file_read_link("/proc/self", NULL);
+    if (!self || g_ascii_strtoll(self, NULL, 10) != getpid())
+        return error_with_hint(
+            error_new(FDOTAP_ERR_UNSUPPORTED, "/proc does not show this PID namespace"),
+            "mount a /proc of its own, as unshare --mount-proc does");
+
     g_autoptr(fdotap_error) first = NULL;
     for (unsigned i = 0; i < pids->len; i++) {
         pid_t pid = g_array_index(pids, pid_t, i);

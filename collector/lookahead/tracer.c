@@ -144,8 +144,11 @@ static void refuse(struct tracer *tracer, pid_t tid, enum tally why) {
         tracer->tallies[why]++;
 }
 
-static void count_failure_to_attach(struct tracer *tracer, pid_t tid) {
-    pid_t other = errno == ESRCH ? -1 : hold_tracer_of(tid);
+static void count_failure_to_attach(struct tracer *tracer, const struct attempt *attempt) {
+    // If it has run, it has most likely died, and a sibling's exec may have taken over its id.
+    pid_t tid = attempt->tid;
+    bool is_gone = errno == ESRCH || (attempt->last_ran && attempt->last_ran(attempt));
+    pid_t other = is_gone ? -1 : hold_tracer_of(tid);
     if (other < 0)
         tracer->tallies[TALLY_GONE]++;
     else
@@ -199,7 +202,7 @@ static bool take_with(struct tracer *tracer, struct interpreter *interpreter,
     if (has_run(tracer, attempt))
         return true;
     if (!hold_attach(&hold, attempt->tid)) {
-        count_failure_to_attach(tracer, attempt->tid);
+        count_failure_to_attach(tracer, attempt);
         return true;
     }
     uint64_t asked = monotonic_ns();
