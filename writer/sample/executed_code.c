@@ -31,11 +31,10 @@ static fdotap_error *refuse_stale_bolt_output(const elf_file *binary) {
     Elf_Data *note = section ? elf_rawdata(section, NULL) : NULL;
     if (!note || !note->d_buf || memmem(note->d_buf, note->d_size, flag, strlen(flag)))
         return NULL;
-    return error_with_hint(
-        error_new(FDOTAP_ERR_NO_SYMBOLS,
-                  "%s: llvm-bolt moved its code and left the debug information as it was",
-                  binary->path),
-        "profile the binary from before llvm-bolt, or give llvm-bolt -%s", flag);
+    return error_with_hint(error_new(FDOTAP_ERR_NO_SYMBOLS,
+                                     "%s: llvm-bolt moved its code without its debug information",
+                                     binary->path),
+                           "profile the binary from before llvm-bolt, or give llvm-bolt -%s", flag);
 }
 
 static fdotap_error *refuse_pseudo_probes(const elf_file *file, const char *path) {
@@ -65,8 +64,8 @@ static fdotap_error *open_binary(const conversion *job, executed_code *code) {
     const elf_file *symbol_file = debug_info_symbol_file(code->debug);
     TRY(refuse_pseudo_probes(job->binary, code->path));
     TRY(refuse_pseudo_probes(symbol_file, code->path));
-    TRY(debug_info_require(code->debug));
     TRY(refuse_stale_bolt_output(job->binary));
+    TRY(debug_info_require(code->debug));
     code->symbols = symbols_load(job->binary, symbol_file->elf);
     code->is_flow_sensitive = has_symbol(symbol_file, "__llvm_fs_discriminator__");
     return NULL;
@@ -119,11 +118,13 @@ static void decode_range(executed_code *code, const decoder *decode, struct code
     }
 }
 
-static fdotap_error *decode_functions(const conversion *job, executed_code *code) {
+static fdotap_error *decode_ranges(const conversion *job, executed_code *code,
+                                   const GArray *ranges) {
     g_autoptr(decoder) decode = NULL;
     TRY(decoder_open(job->binary, &decode));
-    g_autoptr(GArray) ranges = NULL;
-    TRY(sampled_functions_find(job, code->debug, code->symbols, &ranges));
+    g_array_set_size(code->addresses, 0);
+    g_array_set_size(code->instructions, 0);
+    g_clear_pointer(&code->stacks, inline_stacks_free);
     g_autoptr(GArray) jumps = g_array_new(false, false, sizeof(struct direct_jump));
     for (guint i = 0; i < ranges->len; i++) {
         struct code_range range = g_array_index(ranges, struct code_range, i);
@@ -140,7 +141,16 @@ static fdotap_error *decode_functions(const conversion *job, executed_code *code
         if (target != NO_INSTRUCTION)
             instruction_at(code, target)->starts_block = true;
     }
-    return NULL;
+    return inline_stacks_find(code->debug, (uint64_t *)code->addresses->data, code->addresses->len,
+                              0, &code->stacks);
+}
+
+static fdotap_error *decode_functions(const conversion *job, executed_code *code) {
+    g_autoptr(GArray) ranges = NULL;
+    TRY(sampled_functions_find(job, code->debug, code->symbols, &ranges));
+    TRY(decode_ranges(job, code, ranges));
+    return sampled_functions_complete(ranges, code->stacks) ? decode_ranges(job, code, ranges)
+                                                            : NULL;
 }
 
 // Numbers the stretches that control can run through without a taken branch. A range across two
@@ -274,8 +284,6 @@ static fdotap_error *analyze(conversion *job, void **ret) {
         count_branches(job, code);
     else
         estimate_from_samples(job, code);
-    TRY(inline_stacks_find(code->debug, (uint64_t *)code->addresses->data, code->addresses->len, 0,
-                           &code->stacks));
     TRY(check_coverage(code));
     if (code->is_estimated)
         log_warning("%s: the samples have no branch stacks, so counts are estimates and indirect "

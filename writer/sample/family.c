@@ -92,27 +92,21 @@ static fdotap_error *write_gcov(conversion *job, FILE *out) {
 
     g_autoptr(sample_profile) profile = NULL;
     if (natural == GCOV_VERSION_LLVM && version == natural)
-        profile = llvm_profile_of(code, (struct sample_encoding){SAMPLE_GCOV, version});
+        profile = llvm_profile_of(code, (struct llvm_recipe){0},
+                                  (struct sample_encoding){SAMPLE_GCOV, version});
     else
         TRY(gcc_profile_of(code, version, &profile));
     return write_profile(profile, code, out);
 }
 
-static bool is_below(const struct sample_node *node, unsigned depth, void *threshold) {
-    return depth == 0 && node->total < *(uint64_t *)threshold;
-}
-
 static fdotap_error *write_llvm_as(conversion *job, struct sample_encoding encoding, FILE *out) {
     const executed_code *code;
     TRY(executed_code_of(job, &code));
-    g_autoptr(sample_profile) profile = llvm_profile_of(code, encoding);
-    if (conversion_option(job, OPTION_LLVM_SUM_TOTALS))
-        sample_node_sum_totals(&profile->top);
-    if (conversion_option(job, OPTION_LLVM_TRIM_COLD)) {
-        struct count_summary records = sample_profile_summarize(profile).records;
-        sample_node_remove(&profile->top, is_below,
-                           &records.cutoffs[SUMMARY_CUTOFFS - 1].min_count);
-    }
+    struct llvm_recipe recipe = {
+        .sums_totals = conversion_option(job, OPTION_LLVM_SUM_TOTALS),
+        .trims_cold = conversion_option(job, OPTION_LLVM_TRIM_COLD),
+    };
+    g_autoptr(sample_profile) profile = llvm_profile_of(code, recipe, encoding);
     if (encoding.format == SAMPLE_LLVM_EXTBINARY && !encoding.partial &&
         !conversion_option(job, OPTION_LLVM_NO_SYMBOL_LIST))
         llvm_profile_list_symbols(profile, code);

@@ -118,9 +118,14 @@ static void add_instructions(struct builder *builder) {
     }
 }
 
-static bool has_symbol_named(const executed_code *code, uint64_t address, const char *name) {
+// Of a function with several ranges. Without a symbol, llvm-profgen would lose the calls.
+static bool is_main_range(const executed_code *code, const struct inline_scope *scope,
+                          uint64_t address) {
     const struct symbol *symbol = symbols_function_at(code->symbols, address);
-    for (uint32_t i = 0; symbol && symbol->address == address && i < symbol->alias_count; i++) {
+    if (!symbol)
+        return address == scope->function->entry;
+    const char *name = inline_scope_name(scope);
+    for (uint32_t i = 0; symbol->address == address && i < symbol->alias_count; i++) {
         const char *alias = symbol->aliases[i].name;
         if (name_llvm_length(alias) == strlen(name) && g_str_has_prefix(alias, name))
             return true;
@@ -135,7 +140,7 @@ static const struct inline_scope *function_entered(struct builder *builder, uint
     for (size_t i = 0; scope && i < scope->function->range_count; i++)
         if (scope->function->ranges[i].start == address &&
             (named_function(builder, scope)->range_count == 1 ||
-             has_symbol_named(builder->code, address, inline_scope_name(scope))))
+             is_main_range(builder->code, scope, address)))
             return scope;
     return NULL;
 }
@@ -186,7 +191,12 @@ static bool is_ambiguous(const struct sample_node *node, unsigned depth, void *c
            g_str_has_prefix(node->name, "__tls_init");
 }
 
-sample_profile *llvm_profile_of(const executed_code *code, struct sample_encoding encoding) {
+static bool is_below(const struct sample_node *node, unsigned depth, void *threshold) {
+    return depth == 0 && node->total < *(uint64_t *)threshold;
+}
+
+sample_profile *llvm_profile_of(const executed_code *code, struct llvm_recipe recipe,
+                                struct sample_encoding encoding) {
     encoding.flow_sensitive = code->is_flow_sensitive;
     sample_profile *profile = sample_profile_new(encoding);
     g_autofree struct sample_node **nodes = g_new0(struct sample_node *, code->stacks->scope_count);
@@ -197,10 +207,16 @@ sample_profile *llvm_profile_of(const executed_code *code, struct sample_encodin
     add_calls(&builder);
     if (code->is_estimated)
         estimate_heads(&builder);
-    sample_node_remove(&profile->top, is_ambiguous, NULL);
     sample_node_normalize(&profile->top, RECORDS_KEEP_LARGEST);
     for (uint32_t i = 0; i < profile->top.child_count; i++)
         raise_records_to_calls(profile->top.children[i]);
+    if (recipe.sums_totals)
+        sample_node_sum_totals(&profile->top);
+    if (recipe.trims_cold) {
+        struct count_summary counts = sample_profile_summarize(profile).records;
+        sample_node_remove(&profile->top, is_below, &counts.cutoffs[SUMMARY_CUTOFFS - 1].min_count);
+    }
+    sample_node_remove(&profile->top, is_ambiguous, NULL);
     return profile;
 }
 

@@ -5,8 +5,14 @@
 #include "writer/sample/executed_code.h"
 #include "writer/sample/profile.h"
 
+struct llvm_recipe {
+    bool sums_totals; // Of the records, instead of counting the bytes that ran.
+    bool trims_cold;  // Leaves out the functions whose total is below the summary's last cutoff.
+};
+
 // For Clang and rustc: the counts that llvm-profgen makes.
-sample_profile *llvm_profile_of(const executed_code *code, struct sample_encoding encoding);
+sample_profile *llvm_profile_of(const executed_code *code, struct llvm_recipe recipe,
+                                struct sample_encoding encoding);
 
 // Lists the binary's functions, so that Clang can tell one that never ran from a new one.
 void llvm_profile_list_symbols(sample_profile *profile, const executed_code *code);

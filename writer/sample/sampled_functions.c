@@ -1,6 +1,7 @@
 #include "writer/sample/sampled_functions.h"
 
 #include "core/numbers.h"
+#include "symbolizer/sorted.h"
 #include "writer/sample/names.h"
 
 #include <xxhash.h>
@@ -96,4 +97,28 @@ fdotap_error *sampled_functions_find(const conversion *job, debug_info *debug, c
     join_overlaps(ranges);
     *ret = g_steal_pointer(&ranges);
     return NULL;
+}
+
+bool sampled_functions_complete(GArray *ranges, const inline_stacks *stacks) {
+    guint known = ranges->len;
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    const struct code_function *function = NULL;
+    for (size_t i = 0; i < stacks->count; i++) {
+        const struct inline_scope *scope = stacks->locations[i].scope;
+        if (!scope || scope->function == function)
+            continue;
+        function = scope->function;
+        if (!g_hash_table_add(seen, (void *)function))
+            continue;
+        for (size_t j = 0; j < function->range_count; j++) {
+            struct code_range part = function->ranges[j];
+            const struct code_range *all = (const struct code_range *)ranges->data;
+            size_t before = COUNT_UP_TO(all, known, .start, part.start);
+            if (part.start < part.end && (!before || all[before - 1].end <= part.start))
+                g_array_append_val(ranges, part);
+        }
+    }
+    bool has_grown = ranges->len > known;
+    join_overlaps(ranges);
+    return has_grown;
 }

@@ -9,3 +9,7 @@
 // and of every function whose name has the same stem.
 fdotap_error *sampled_functions_find(const conversion *job, debug_info *debug, const symbols *index,
                                      GArray **ret);
+
+// Adds the parts of these functions that only DWARF knows of, and returns whether there were any.
+// Clang's basic-block sections have no function symbols.
+bool sampled_functions_complete(GArray *ranges, const inline_stacks *stacks);
