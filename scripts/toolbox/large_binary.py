@@ -28,7 +28,7 @@ def build() -> Path:
     libraries = [str(path) for path in sorted(prefix.glob("lib/libclang[A-Z]*.a"))]
     libraries += [str(path) for path in sorted(prefix.glob("lib/libLLVM[A-Za-z]*.a"))]
     libraries += ["-lz", "-lzstd", "-lxml2", "-lz3"]
-    options = ["-fuse-ld=lld", "-Wl,--emit-relocs", "-Wl,--as-needed"]
+    options = ["-fuse-ld=lld", "-Wl,--emit-relocs", "-Wl,--gc-sections", "-Wl,--as-needed"]
     return build_once("clang", compiler, driver, *options, *libraries)
 
 

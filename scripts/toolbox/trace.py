@@ -11,6 +11,7 @@ A step takes about 20 microseconds, so keep runs short. Traces are cached.
 import hashlib
 import os
 import subprocess
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -83,9 +84,9 @@ class Trace:
         return counts
 
 
-def _parse(name: str, log: str) -> Trace:
+def _parse(name: str, log: bytes) -> Trace:
     branches, mappings = [], []
-    for line in log.splitlines():
+    for line in os.fsdecode(log).splitlines():
         fields = line.split(maxsplit=6)
         if fields[0] != "map":
             branches.append((int(fields[0], 16), int(fields[1], 16)))
@@ -95,18 +96,28 @@ def _parse(name: str, log: str) -> Trace:
     return Trace(name, branches, mappings)
 
 
-def trace(command: Command, steps: int = 200_000) -> Trace:
+def _step(command: Command, steps: int) -> bytes:
+    with tempfile.NamedTemporaryFile() as log:
+        tracer = [BUILD / "tests" / "step_trace", log.name, str(steps), *command]
+        # Lazy binding would spend most of the steps in the dynamic loader.
+        environment = {"LD_BIND_NOW": "1", "ASAN_OPTIONS": "detect_leaks=0"}
+        subprocess.run(
+            list(map(str, tracer)), check=True, stdout=subprocess.DEVNULL, env=environment
+        )
+        return log.read()
+
+
+def trace(command: Command, steps: int = 200_000, cached: bool = True) -> Trace:
     """Traces the first thread from the entry point, until it ends or has made so many steps."""
+    name = Path(command[0]).name
+    if not cached:
+        return _parse(name, _step(command, steps))
     key = hashlib.sha256(str(steps).encode())
     for word in (ROOT / "tests" / "tools" / "step_trace.c", *command):
         key.update(Path(word).read_bytes() if os.path.isfile(word) else os.fsencode(word) + b"\0")
     key.update(os.fsencode(Path(command[0]).resolve()))
     with cache_entry(f"traces/{key.hexdigest()[:20]}") as log:
         if not log.exists():
-            partial = log.with_suffix(".partial")
-            tracer = [BUILD / "tests" / "step_trace", partial, str(steps), *command]
-            # Lazy binding would spend most of the steps in the dynamic loader.
-            environment = {"LD_BIND_NOW": "1", "ASAN_OPTIONS": "detect_leaks=0"}
-            subprocess.run(tracer, check=True, stdout=subprocess.DEVNULL, env=environment)
-            partial.rename(log)
-        return _parse(Path(command[0]).name, log.read_text(errors="surrogateescape"))
+            log.with_suffix(".partial").write_bytes(_step(command, steps))
+            log.with_suffix(".partial").rename(log)
+        return _parse(name, log.read_bytes())

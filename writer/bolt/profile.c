@@ -80,7 +80,6 @@ static bool add_trace(struct builder *b, const struct placed_branch *placed,
     if (!blocks->marks)
         return true;
     if (branch->next_source < branch->target ||
-        !bolt_function_holds(function, branch->next_source) ||
         !bolt_program_has_instruction(b->program, function, branch->next_source))
         return false;
     uint64_t start = branch->target - function->address;

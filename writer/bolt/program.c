@@ -85,8 +85,8 @@ bool bolt_program_has_instruction(const bolt_program *program, const struct bolt
                                   uint64_t address) {
     const uint8_t *marks =
         function ? program->blocks[bolt_program_index(program, function)].marks : NULL;
-    return !marks || !bolt_function_holds(function, address) ||
-           marks[address - function->address] & MARK_INSTRUCTION;
+    return !marks || (bolt_function_holds(function, address) &&
+                      marks[address - function->address] & MARK_INSTRUCTION);
 }
 
 static bool starts_original_block(const struct bat_function *translation, uint64_t offset) {
@@ -103,7 +103,7 @@ static bool may_reach_indirectly(const bolt_program *program, const struct place
     const struct bolt_function *function = placed->from;
     const struct function_blocks *blocks = &program->blocks[bolt_program_index(program, function)];
     uint64_t offset = placed->target - function->address;
-    if (placed->to != function || !offset || !blocks->marks || offset >= function->size)
+    if (placed->to != function || !offset || !blocks->marks)
         return true;
     if (at->kind == INSTRUCTION_CALL)
         return blocks->marks[offset] & MARK_ENTRY;

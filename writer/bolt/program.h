@@ -48,6 +48,6 @@ struct placed_branch {
 void bolt_program_place(const bolt_program *program, const struct branch_count *branch,
                         struct placed_branch *placed);
 
-// Whether an instruction may start there. True where the code is not known.
+// Whether an instruction, and not padding, starts there. True where the code is not known.
 bool bolt_program_has_instruction(const bolt_program *program, const struct bolt_function *function,
                                   uint64_t address);

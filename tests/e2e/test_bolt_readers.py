@@ -1,0 +1,83 @@
+"""show and merge on BOLT's two formats."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import fdotap, run, tool
+
+BRANCHES = (
+    "1 _Z1fi/1 8 1 odd\\ name 0 2 90\n"
+    "1 main 11 1 main 13 0 5\n"
+    "0 [unknown] 0 1 main 18 0 9\n"
+    "4 main 11 4 table 8 7\n"
+)
+SAMPLES = "no_lbr cycles:u:\n1 main 11 42\n"
+TRIPLES = "T 1000 1020 1030 4\nB 1000 1020 1 2\nr 1040 1050 6\nE cycles\nS 1000 3\n"
+
+
+def save(name, text):
+    Path(name).write_bytes(text.encode())
+    return name
+
+
+def merge(*arguments):
+    return fdotap("merge", "-o", "-", *arguments).stdout
+
+
+def test_show_lists_every_kind_of_record():
+    shown = fdotap("show", save("a", BRANCHES)).stdout
+    assert shown.index("_Z1fi/1: 90 branches\n  f(int)/1") < shown.index("main: 14 branches")
+    assert "90  +0x8 -> odd name+0x0  (2 mispredicted)" in shown
+    assert "9  [unknown] -> +0x18" in shown
+    assert "7  +0x11 loads table+0x8" in shown
+    assert "main: 42 samples" in fdotap("show", save("b", SAMPLES)).stdout
+    assert "4  0x1000 -> 0x1020 ... 0x1030" in fdotap("show", save("c", TRIPLES)).stdout
+
+
+def test_show_picks_a_function():
+    shown = json.loads(fdotap("show", "--json", "--function", "_Z1fi", save("a", BRANCHES)).stdout)
+    (function,) = shown["functions"]
+    assert function["branches"] == [
+        {
+            "from": {"name": "_Z1fi/1", "offset": "0x8"},
+            "to": {"name": "odd name", "offset": "0x0"},
+            "count": 90,
+            "mispredicts": 2,
+        }
+    ]
+    assert "mai" in fdotap("show", "--function", "mai", "a", status=1).stderr
+
+
+def test_merge_equals_merge_fdata():
+    save("a", BRANCHES)
+    save("b", "1 main 11 1 main 13 3 6\n1 main 2 1 other 0 0 1\n4 main 11 4 table 8 1\n")
+    ours = merge("a", "b")
+    assert sorted(ours.splitlines()) == sorted(
+        run(tool("merge-fdata"), "a", "b").stdout.splitlines()
+    )
+    assert ours.endswith("4 main 11 4 table 8 8\n")
+    assert merge("b", "a") == ours
+
+
+@pytest.mark.parametrize("text", [BRANCHES, SAMPLES, TRIPLES])
+def test_weights_and_untidy_text(text):
+    save("clean", text)
+    assert merge("clean") == text
+    assert merge("--weighted-input", "3,clean") == merge("clean", "clean", "clean") != text
+    assert merge(save("untidy", "\ufeff\r\n" + text.replace("\n", " \r\n\r\n").rstrip())) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SAMPLES, "plain samples"),
+        ("boltedcollection\n" + BRANCHES, "optimized binary"),
+        (BRANCHES + "1 main 4 1 ma", "line 5"),
+        ("no_lbr\n", "no records"),
+    ],
+)
+def test_merge_names_the_file_that_does_not_fit(text, message):
+    result = fdotap("merge", "-o", "sum", save("good", BRANCHES), save("odd", text), status=1)
+    assert message in result.stderr and "odd" in result.stderr
+    assert not Path("sum").exists()
