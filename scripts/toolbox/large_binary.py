@@ -34,7 +34,7 @@ def build() -> Path:
 
 def _preprocessed(name: str) -> Path:
     source = SOURCES / f"{name}.cc"
-    return build_once(f"{name}.ii", tool("clang++"), "-E", "-P", "-O2", "-std=c++17", source)
+    return build_once(f"{name}.ii", tool("clang++"), "-E", "-O2", "-std=c++17", source)
 
 
 def train(binary: Path, seconds: float) -> list[str | Path]:
