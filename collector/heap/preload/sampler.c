@@ -149,7 +149,7 @@ static uint64_t draw_distance(void) {
 }
 
 static uintptr_t *bucket_of(const void *block) {
-    return sampled[filter_index(block) >> (FILTER_BITS - BUCKET_BITS)];
+    return sampled[hash_to_bits((uintptr_t)block, BUCKET_BITS)];
 }
 
 static bool remember(void *block) {

@@ -22,8 +22,14 @@ void report_if_sampled(void *block);
 
 #pragma GCC visibility pop
 
+static inline size_t hash_to_bits(uint64_t value, int bits) {
+    return value * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
+// The blocks of one page share a cache line of the filter, so it is warm wherever the heap is.
 static inline size_t filter_index(const void *block) {
-    return (uint64_t)(uintptr_t)block * UINT64_C(0x9e3779b97f4a7c15) >> (64 - FILTER_BITS);
+    uintptr_t address = (uintptr_t)block;
+    return hash_to_bits(address >> 12, FILTER_BITS) ^ (address >> 6 & 63);
 }
 
 static inline bool is_past_mark(void) {

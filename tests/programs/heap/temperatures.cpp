@@ -9,7 +9,8 @@
 #ifdef PRINT_HINTS
 enum class __hot_cold_t : uint8_t {};
 
-void *operator new[](size_t size, __hot_cold_t hint) {
+// Calls to it appear only during the link, which must not drop it before.
+__attribute__((used)) void *operator new[](size_t size, __hot_cold_t hint) {
     printf("%zu %d\n", size, static_cast<int>(hint));
     return operator new[](size);
 }
