@@ -160,6 +160,8 @@ bool entry_declaration(Dwarf_Die *entry, struct declaration *ret) {
 
 static enum entry_step find_decl_line(Dwarf_Die *entry, int tag, void **state, void *context) {
     bool *found = context;
+    if (dwarf_hasattr(entry, DW_AT_declaration)) // Clang gives these a line in any case.
+        return ENTRY_SKIP;
     struct declaration declaration;
     *found =
         tag != DW_TAG_subprogram || !entry_declaration(entry, &declaration) || declaration.line;

@@ -13,7 +13,7 @@
 #define MAX_COMPRESSION_RATIO 4096
 #define THREAD_WORTHY_SIZE (1 << 20)
 
-enum { SECTION_INFO, SECTION_LINE, SECTION_STR, SECTION_LINE_STR };
+enum { SECTION_INFO, SECTION_LINE, SECTION_STR, SECTION_LINE_STR, SECTION_ABBREV };
 static const char *const section_names[] = {"info", "line",        "str",    "line_str", "abbrev",
                                             "addr", "str_offsets", "ranges", "rnglists", "types"};
 enum { SECTION_COUNT = G_N_ELEMENTS(section_names) };
@@ -123,18 +123,27 @@ static fdotap_error *inflate_sections(dwarf_image *image, const elf_file *file) 
         "copy or build the file again");
 }
 
-static void mend_units(dwarf_image *image, const elf_file *file) {
-    struct replacement *info = &image->replacements[SECTION_INFO];
+static struct cursor contents(const dwarf_image *image, const elf_file *file, int kind) {
+    const struct replacement *replacement = &image->replacements[kind];
+    g_autofree char *name = g_strconcat(".debug_", section_names[kind], NULL);
     GElf_Shdr header;
-    if (!info->data && elf_file_section(file, ".debug_info", &header) &&
-        header.sh_type != SHT_NOBITS) {
-        struct cursor c = section_bytes(file, &header, 0);
-        if (unit_chain_is_whole(c.data, c.size))
-            return;
-        *info = (struct replacement){g_memdup2(c.data, c.size), c.size};
-    }
-    if (info->data)
-        unit_chain_mend(info->data, info->size);
+    if (!replacement->data && elf_file_section(file, name, &header) && header.sh_type != SHT_NOBITS)
+        return section_bytes(file, &header, 0);
+    return cursor_over(replacement->data, replacement->size);
+}
+
+static void mend_units(dwarf_image *image, const elf_file *file) {
+    struct cursor units = contents(image, file, SECTION_INFO);
+    // Beside .debug_info there may be a .zdebug_abbrev, whose size is not known yet.
+    struct unit_chain chain = {units.data, units.size,
+                               contents(image, file, SECTION_ABBREV).size ?: UINT64_MAX};
+    if (unit_chain_is_whole(&chain))
+        return;
+    struct replacement *copy = &image->replacements[SECTION_INFO];
+    if (!copy->data)
+        *copy = (struct replacement){g_memdup2(units.data, units.size), units.size};
+    chain.data = copy->data;
+    unit_chain_mend(&chain, copy->data);
 }
 
 fdotap_error *dwarf_image_new(const elf_file *file, dwarf_image **ret) {

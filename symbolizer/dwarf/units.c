@@ -77,19 +77,11 @@ void unit_report_damage(const unit_index *index, struct unit *unit, const char *
     unit->was_reported = true;
 }
 
-// libdw registers units in order. At each one that it refuses it fails once, and then goes on.
-static bool find_head(Dwarf *dwarf, const struct unit *unit, size_t retries, Dwarf_Die *ret) {
-    for (size_t i = 0; i <= retries; i++)
-        if (dwarf_offdie(dwarf, unit->entry_offset, ret))
-            return true;
-    return false;
-}
-
 // Returns what is wrong with the unit, or NULL.
 static const char *add_unit(unit_index *index, Dwarf *dwarf, struct unit *unit) {
     Dwarf_Die head;
     uint8_t type;
-    if (!find_head(dwarf, unit, 1, &head) ||
+    if (!dwarf_offdie(dwarf, unit->entry_offset, &head) ||
         dwarf_cu_info(head.cu, NULL, &type, NULL, NULL, NULL, NULL, NULL) != 0)
         return "its header cannot be read";
     int tag = dwarf_tag(&head);
@@ -117,17 +109,12 @@ static const char *add_unit(unit_index *index, Dwarf *dwarf, struct unit *unit) 
 static void add_units(unit_index *index, Dwarf *dwarf) {
     for (Dwarf_Off offset = 0, next;; offset = next) {
         size_t header_size = 0;
-        Dwarf_Half version = 0;
-        int status = dwarf_next_unit(dwarf, offset, &next, &header_size, &version, NULL, NULL, NULL,
-                                     NULL, NULL);
+        int status =
+            dwarf_next_unit(dwarf, offset, &next, &header_size, NULL, NULL, NULL, NULL, NULL, NULL);
         if (status > 0)
             return;
         struct unit unit = {offset, offset + header_size, status ? 0 : next - offset};
-        const char *problem = "its header cannot be read";
-        if (status == 0 && version >= 2 && version <= 5)
-            problem = add_unit(index, dwarf, &unit);
-        else if (status == 0) // Let libdw fail on it now.
-            dwarf_offdie(dwarf, offset, &(Dwarf_Die){0});
+        const char *problem = status ? "its header cannot be read" : add_unit(index, dwarf, &unit);
         if (problem && ++index->unreadable_units <= MAX_UNREADABLE_WARNINGS)
             unit_report_damage(index, &unit, problem);
         if (status < 0 || next <= offset)
@@ -235,7 +222,7 @@ static fdotap_error *missing_dwo(const unit_index *index, Dwarf_Die *head) {
 fdotap_error *unit_open(const unit_index *index, struct unit_reader *reader,
                         const struct unit *unit, struct unit_entries *ret) {
     *ret = (struct unit_entries){0};
-    if (!find_head(reader->main.dwarf, unit, index->unreadable_units, &ret->head))
+    if (!dwarf_offdie(reader->main.dwarf, unit->entry_offset, &ret->head))
         return error_new(FDOTAP_ERR_MALFORMED, "%s: cannot read the debug information: %s",
                          index->path, dwarf_errmsg(-1));
     ret->tree = ret->head;
