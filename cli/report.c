@@ -1,0 +1,91 @@
+#include "cli/cli.h"
+
+#include "cli/view_options.h"
+#include "core/log.h"
+#include "core/output.h"
+#include "writer/binary_choice.h"
+#include "writer/report/report.h"
+
+enum { KEY_HTML = 256, KEY_NO_SOURCE };
+
+static const struct argp_option options[] = {
+    {"html", KEY_HTML, "FILE", 0, "Also write a page that needs no other file"},
+    {"no-source", KEY_NO_SOURCE, NULL, 0, "Quote no source code in the page"},
+    {0},
+};
+
+struct arguments {
+    struct view_options view;
+    const char *path, *page;
+    bool omits_source;
+};
+
+static void check_page(struct argp_state *state, const struct arguments *arguments) {
+    if (g_str_equal(arguments->page, "-")) {
+        if (arguments->view.as_json)
+            argp_error(state, "--json and --html cannot both go to standard output");
+        return;
+    }
+    GHashTable *choice = arguments->view.binary_choice;
+    const char *inputs[] = {arguments->path, g_hash_table_lookup(choice, OPTION_BINARY),
+                            g_hash_table_lookup(choice, OPTION_DEBUG_FILE)};
+    for (size_t i = 0; i < G_N_ELEMENTS(inputs); i++)
+        if (inputs[i] && paths_collide(arguments->page, inputs[i]))
+            argp_error(state, "--html would replace the input %s", inputs[i]);
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state) {
+    struct arguments *arguments = state->input;
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = &arguments->view;
+    else if (key == KEY_HTML)
+        arguments->page = argument;
+    else if (key == KEY_NO_SOURCE)
+        arguments->omits_source = true;
+    else if (key == ARGP_KEY_ARG && !arguments->path)
+        arguments->path = argument;
+    else if (key == ARGP_KEY_NO_ARGS)
+        argp_error(state, "name a recording or a perf.data file");
+    else if (key == ARGP_KEY_END && arguments->page)
+        check_page(state, arguments);
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static fdotap_error *write_page(const report *found, const struct arguments *arguments) {
+    g_autoptr(output) out = NULL;
+    TRY(output_open(arguments->page, OUTPUT_SHARED, &out));
+    g_autofree char *title = g_path_get_basename(arguments->path);
+    report_write_page(found, title, !arguments->omits_source, output_stream(out));
+    return output_commit(out);
+}
+
+fdotap_error *command_report(int argc, char **argv, int *ret_status) {
+    static const struct argp_child children[] = {{&view_options_parser}, {0}};
+    static const struct argp parser = {
+        options, parse, "INPUT",
+        "Tells what a recording or a perf.data file holds, and whether it is enough."
+        "\vExample:\n  fdotap report fdotap.rec --html report.html",
+        children};
+    g_autoptr(GHashTable) choice = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    struct arguments arguments = {{choice}};
+    parse_arguments(&parser, argc, argv, 0, &arguments);
+
+    g_autoptr(fdotap_recording) recording = NULL;
+    TRY(fdotap_recording_load(arguments.path, &recording));
+    g_autoptr(report) found = NULL;
+    TRY(report_new(recording, choice, arguments.view.rows, &found));
+    if (arguments.page)
+        TRY(write_page(found, &arguments));
+    if (g_strcmp0(arguments.page, "-") == 0)
+        return NULL;
+    messages_clear_progress();
+    if (arguments.view.as_json)
+        print_json(json_incref(found->findings));
+    else
+        report_write_text(found, arguments.view.rows, stdout);
+    if (arguments.page)
+        log_info("wrote %s", arguments.page);
+    return NULL;
+}

@@ -1,0 +1,10 @@
+# The report's page is built into the program: each of its files becomes a string in a header.
+set(page_assets "")
+foreach(extension html css js)
+  set(asset ${PROJECT_SOURCE_DIR}/writer/report/page.${extension})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${asset})
+  file(READ ${asset} bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes ${bytes})
+  string(APPEND page_assets "static const char page_${extension}[] = \"${bytes}\";\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/report_page_assets.h CONTENT "@page_assets@" @ONLY)
