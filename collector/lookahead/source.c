@@ -14,12 +14,10 @@
 #include <sys/resource.h>
 
 #define DEFAULT_PAUSE_US 1000
-// To show that an allocation is cold, many short traces are worth more than a few long ones.
-#define HEAP_PAUSE_US 300
 #define SHORTEST_PAUSE_US 200
 #define LONGEST_PAUSE_US 100000
-// One in so many loads and stores is reported.
-#define ACCESS_PERIOD 8
+// With --loads, one in so many loads and stores is reported.
+#define LOADS_PERIOD 8
 // The timer ticks once for each such amount of earned pause. A tick costs up to 20 us on a virtual
 // machine, but a process that ends before its first one is never seen.
 #define EARNED_PER_TICK_NS 125000
@@ -47,11 +45,15 @@ static void destroy_holder(void *holder) {
     ((struct holder *)holder)->destroy(holder);
 }
 
+static uint32_t access_period(const struct fdotap_record_options *options) {
+    if (options->flags & FDOTAP_RECORD_HEAP)
+        return 1; // Few blocks are sampled, so every access to one is evidence.
+    return options->flags & FDOTAP_RECORD_LOADS ? LOADS_PERIOD : 0;
+}
+
 static fdotap_error *lookahead_create(const struct fdotap_record_options *options,
                                       struct launch *start, struct source **ret) {
-    uint32_t pause_us = options->max_pause_us
-                            ?: options->flags & FDOTAP_RECORD_HEAP ? HEAP_PAUSE_US
-                                                                   : DEFAULT_PAUSE_US;
+    uint32_t pause_us = options->max_pause_us ?: DEFAULT_PAUSE_US;
     if (pause_us < SHORTEST_PAUSE_US || pause_us > LONGEST_PAUSE_US)
         return error_new(FDOTAP_ERR_USAGE, "the longest pause must be from %d to %d microseconds",
                          SHORTEST_PAUSE_US, LONGEST_PAUSE_US);
@@ -59,7 +61,6 @@ static fdotap_error *lookahead_create(const struct fdotap_record_options *option
         return error_new(FDOTAP_ERR_USAGE, "the depth of a trace must be at most %d branches",
                          INTERPRETER_MAX_BRANCHES);
 
-    bool wants_accesses = options->flags & (FDOTAP_RECORD_LOADS | FDOTAP_RECORD_HEAP);
     struct lookahead *self = g_new(struct lookahead, 1);
     *self = (struct lookahead){
         .options = options,
@@ -68,7 +69,7 @@ static fdotap_error *lookahead_create(const struct fdotap_record_options *option
                 .share = options->overhead / 100,
                 .max_pause = pause_us * UINT64_C(1000),
                 .depth = options->lookahead_depth ?: INTERPRETER_MAX_BRANCHES,
-                .access_period = wants_accesses ? ACCESS_PERIOD : 0,
+                .access_period = access_period(options),
             },
         .selection = selection_new(options->only_commands, options->only_binaries),
         .holders = g_ptr_array_new_with_free_func(destroy_holder),

@@ -92,8 +92,9 @@ void tracer_earn(struct tracer *tracer, struct purse *purse, pid_t tid, uint64_t
 }
 
 static uint64_t access_weight(const struct trace *trace, uint64_t cpu_time) {
-    double stands_for =
-        (double)cpu_time * NATIVE_INSTRUCTIONS_PER_NS / (double)MAX(trace->instructions, 1);
+    // A string instruction is one instruction, but takes as long as its many accesses.
+    uint64_t work = MAX(trace->instructions, 2 * trace->access_count * trace->access_weight);
+    double stands_for = (double)cpu_time * NATIVE_INSTRUCTIONS_PER_NS / (double)MAX(work, 1);
     return (uint64_t)((double)trace->access_weight * MAX(stands_for, 1));
 }
 
