@@ -49,11 +49,17 @@ def edges(profile: Path) -> Counter[Edge]:
     return counts
 
 
-def edge_overlap(a: Path, b: Path) -> float:
-    """The sum, over edges, of the smaller of their two shares."""
-    left, right = edges(a), edges(b)
-    left_total, right_total = left.total(), right.total()
-    return sum(min(count / left_total, right[edge] / right_total) for edge, count in left.items())
+def edge_overlap(profile: Path, exact: Path) -> float:
+    """The sum, over edges, of the smaller of their two shares.
+
+    Instrumentation leaves out the functions that llvm-bolt cannot rewrite, Lua's main loop among
+    them. So only functions of which it has any edge are compared.
+    """
+    theirs = edges(exact)
+    covered = {edge[0] for edge in theirs}
+    ours = Counter({edge: count for edge, count in edges(profile).items() if edge[0] in covered})
+    our_total, their_total = ours.total(), theirs.total()
+    return sum(min(count / our_total, theirs[edge] / their_total) for edge, count in ours.items())
 
 
 def record_profile(profile: Path, command: Command, *options: str) -> Path:

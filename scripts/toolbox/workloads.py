@@ -56,7 +56,7 @@ SQLITE = Workload(
 LUA = Workload(
     name="lua",
     driver=PROGRAMS / "lua_workload.c",
-    debian_flags=("-I/usr/include/lua5.4", "-l:liblua5.4.a"),
+    debian_flags=("-I/usr/include/lua5.4", "-l:liblua5.4.a", "-Wl,--wrap=luaS_hash"),
     training_input=PROGRAMS / "lua_train.lua",
     size_per_second=300_000,
     scoring_input=PROGRAMS / "lua_score.lua",

@@ -15,6 +15,12 @@ time_t time(time_t *timer) {
     return 0;
 }
 
+// The seed also hashes addresses, which differ in an optimized binary. Needs --wrap=luaS_hash.
+unsigned __wrap_luaS_hash(const char *text, size_t length, unsigned seed);
+unsigned __wrap_luaS_hash(const char *text, size_t length, unsigned seed) {
+    return 0;
+}
+
 int main(int argc, char **argv) {
     if (argc != 3) {
         fprintf(stderr, "usage: %s SCRIPT SIZE\n", argv[0]);
