@@ -65,7 +65,7 @@ typedef struct recorder {
     target *watched;
     struct rlimit file_limit; // As we found it.
     uint64_t start, last_take, last_round;
-    uint64_t samples;
+    uint64_t samples, seconds_shown;
     unsigned prompt_rounds; // Still to go until the newest mapping has reached the aggregator.
 } recorder;
 
@@ -173,6 +173,13 @@ static bool is_over(recorder *self) {
            target_has_ended(self->watched);
 }
 
+static void show_progress(recorder *self) {
+    uint64_t seconds = (uint64_t)elapsed_seconds(self);
+    if (seconds > self->seconds_shown)
+        log_progress("recording: %" PRIu64 " s, %" PRIu64 " samples", seconds, self->samples);
+    self->seconds_shown = seconds;
+}
+
 static fdotap_error *run(recorder *self) {
     for (;; wait_for_input(self)) {
         bool is_last = is_over(self);
@@ -187,8 +194,7 @@ static fdotap_error *run(recorder *self) {
         ordering_end_round(self->order);
         if (keeper_is_due(self->kept, elapsed_seconds(self)))
             keeper_add(self->kept, take_counts(self, now, false));
-        log_progress("recording: %.0f s, %" PRIu64 " samples", elapsed_seconds(self),
-                     self->samples);
+        show_progress(self);
     }
 }
 
@@ -196,9 +202,9 @@ static void warn_of_losses(const fdotap_recording *recording) {
     uint64_t lost = recording_counter(recording, COUNTER_LOST);
     uint64_t throttles = recording_counter(recording, COUNTER_THROTTLES);
     uint64_t untracked = recording_counter(recording, COUNTER_LOST_PROCESS_RECORDS);
-    if (lost)
-        log_warning("%" PRIu64 " samples were lost to a full buffer; lower the rate with -F or -c",
-                    lost);
+    // Some kernels count a few as lost though no buffer was ever full.
+    if (lost > fdotap_recording_samples(recording) / 100)
+        log_warning("%" PRIu64 " samples were lost; lower the rate with -F or -c", lost);
     if (throttles)
         log_warning("the kernel throttled sampling %" PRIu64 " times; lower the rate with -F or -c",
                     throttles);

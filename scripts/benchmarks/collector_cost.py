@@ -3,38 +3,30 @@
 from pathlib import Path
 
 from toolbox import tool
-from toolbox.collector import Cost, own_cost
+from toolbox.collector import own_cost, repeated
 from toolbox.measure import FDOTAP, Command, print_table, spread
 from toolbox.workloads import SQLITE
 
-ROUNDS = 3
-SECONDS = 4
+# perf starts slowly and then only copies, so the length of the run matters.
+SECONDS_AND_ROUNDS = [(2, 3), (20, 1)]
 
 
 def run(directory: Path) -> None:
-    common: Command = ["-e", "cpu-clock:u", "-F", "10000", "-o", directory / "samples", "--"]
-    perf: Command = [tool("perf"), "--buildid-dir", directory / "build-ids", "record"]
-    recorders: dict[str, Command] = {
-        "`fdotap record --mode timer`": [FDOTAP, "record", "--mode", "timer"],
-        "`perf record`": perf,
-        "`perf record -B -N --no-bpf-event`": [*perf, "-B", "-N", "--no-bpf-event"],
-    }
-    work = SQLITE.train(SQLITE.build(), SECONDS)
-    costs: dict[str, list[Cost]] = {name: [] for name in recorders}
-    for _ in range(ROUNDS):
-        for name, recorder in recorders.items():
-            costs[name].append(own_cost([*recorder, *common, *work]))
-    ours = next(iter(costs.values()))
-    print_table(
-        ["Recorder", "Its CPU time", "As a multiple", "Resident memory"],
-        [
+    options: Command = ["-e", "cpu-clock:u", "-F", "10000", "-o", directory / "samples", "--"]
+    recorders: list[Command] = [
+        [FDOTAP, "record", "--mode", "timer"],
+        [tool("perf"), "--buildid-dir", directory / "build-ids", "record"],
+    ]
+    rows = []
+    for seconds, rounds in SECONDS_AND_ROUNDS:
+        work = repeated(SQLITE.train(SQLITE.build(), 1), seconds)
+        pairs = [[own_cost([*each, *options, *work]) for each in recorders] for _ in range(rounds)]
+        rows.append(
             [
-                name,
-                spread([cost.cpu_seconds * 1000 for cost in each], " ms"),
-                spread([a.cpu_seconds / b.cpu_seconds for a, b in zip(each, ours, strict=True)]),
-                f"{max(max(cost.resident_mib) for cost in each):.0f} MiB",
+                pairs[0][0].samples,
+                spread([ours.cpu_seconds * 1000 for ours, _ in pairs], " ms"),
+                spread([perfs.cpu_seconds * 1000 for _, perfs in pairs], " ms"),
+                spread([ours.cpu_seconds / perfs.cpu_seconds for ours, perfs in pairs]),
             ]
-            for name, each in costs.items()
-        ],
-    )
-    print(f"fdotap took {ours[0].samples} samples in its first run.\n")
+        )
+    print_table(["Samples", "fdotap", "perf record", "Ratio"], rows)

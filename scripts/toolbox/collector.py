@@ -29,6 +29,11 @@ def busy_program() -> Path:
     return build_once("app", tool("gcc"), "-O2", ROOT / "tests" / "programs" / "recorded.c")
 
 
+def repeated(command: Command, times: int) -> Command:
+    script = f'for i in $(seq {times}); do "$@"; done'
+    return ["sh", "-c", script, "sh", *command]
+
+
 def own_cost(command: Command) -> Cost:
     """Counts all of the process's threads and none of its children."""
     resident: list[float] = []

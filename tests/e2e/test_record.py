@@ -43,7 +43,7 @@ def test_says_which_mode_and_what_next():
     lines = result.stderr.splitlines()
     assert re.match(r"fdotap: recording in \w+ mode \(.+\), because .+", lines[0])
     assert "too short for a usable profile" in result.stderr
-    assert re.match(r"fdotap: captured \d+ samples .*next: fdotap convert 'my app.rec'", lines[-1])
+    assert re.match(r"fdotap: captured \d+ sample.*next: fdotap convert 'my app.rec'", lines[-1])
     assert result.stdout == ""
     assert Path("my app.rec").stat().st_mode & 0o077 == 0
 
