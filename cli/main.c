@@ -12,11 +12,13 @@ static const struct command {
     bool is_drop_in; // Also runs through a link of that name.
 } commands[] = {
     {"record", command_record, "Record a command, running processes, a cgroup or the machine"},
+    {"optimize", command_optimize, "Record, run llvm-bolt, and compare old and new"},
     {"convert", command_convert, "Turn recordings or perf.data files into profiles"},
     {"merge", command_merge, "Add up recordings, or profiles of one format"},
+    {"report", command_report, "Tell what a recording holds, and whether it is enough"},
     {"show", command_show, "Print a profile"},
+    {"diff", command_diff, "Tell how far two recordings or profiles agree"},
     {"doctor", command_doctor, "Check what this machine and a binary allow"},
-    {"optimize", command_optimize, "Record, run llvm-bolt, and compare old and new"},
     {"perf2bolt", command_perf2bolt, "Write a BOLT profile, with the flags of perf2bolt", true},
     {"create_gcov", command_create_gcov, "Write a GCC profile, with the flags of create_gcov",
      true},
