@@ -14,8 +14,9 @@ static void warn_if_short(const fdotap_recording *recording,
     uint64_t samples = fdotap_recording_samples(recording);
     uint64_t branches = recording_counter(recording, COUNTER_BRANCH_ENTRIES);
     bool is_filtered = options->only_commands || options->only_binaries;
-    if (!samples) {
-        log_warning("no samples: %s",
+    g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
+    if (!samples || (!binaries->len && !options->rotate_directory)) {
+        log_warning("no binary has samples: %s",
                     is_filtered ? "nothing that matches the filters ran for long enough"
                                 : "the run was too short, or idle; give the program more work");
         return;

@@ -18,7 +18,7 @@ struct keeper {
     // The writer's, while it runs.
     fdotap_recording *arrived, *counts;
     fdotap_recording *totals; // The counters of what has been rotated out.
-    bool has_warned;
+    bool has_warned, has_checkpoint;
 };
 
 // A pipe or a device can be opened and written only once.
@@ -93,11 +93,14 @@ static fdotap_error *save_interval(keeper *kept) {
     const struct fdotap_record_options *options = kept->options;
     TRY(absorb(kept));
     g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(kept->counts);
-    if (!options->rotate_directory)
-        return binaries->len ? fdotap_recording_save(kept->counts, options->output) : NULL;
-    if (binaries->len)
-        TRY(rotation_write(options->rotate_directory, options->disk_limit, kept->counts));
-    retire_counts(kept);
+    if (options->rotate_directory) {
+        if (binaries->len)
+            TRY(rotation_write(options->rotate_directory, options->disk_limit, kept->counts));
+        retire_counts(kept);
+    } else if (binaries->len) {
+        TRY(fdotap_recording_save(kept->counts, options->output));
+        kept->has_checkpoint = true;
+    }
     return NULL;
 }
 
@@ -134,5 +137,9 @@ fdotap_error *keeper_finish(keeper *kept, fdotap_recording *interval, fdotap_rec
     }
     fdotap_error *err = absorb(kept);
     *ret = g_steal_pointer(&kept->counts);
-    return err || !kept->options->output ? err : fdotap_recording_save(*ret, kept->options->output);
+    if (!err && kept->options->output)
+        err = fdotap_recording_save(*ret, kept->options->output);
+    if (err && kept->has_checkpoint)
+        log_warning("%s holds the recording up to its last checkpoint", kept->options->output);
+    return err;
 }

@@ -72,8 +72,8 @@ void proc_add_descendants(GArray *pids) {
     }
 }
 
-// "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". The path points into `line`.
-static bool parse_mapping(char *line, struct mapping_event *ret) {
+// "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH"
+bool proc_parse_mapping(char *line, struct mapping_event *ret) {
     char *next;
     *ret = (struct mapping_event){.start = strtoull(line, &next, 16)};
     if (*next != '-')
@@ -104,7 +104,7 @@ static bool describe_mappings(struct event event, pid_t tid, bool with_data,
     g_autoptr(GArray) others = g_array_new(false, false, sizeof event.mapping);
     event.kind = EVENT_MAPPING;
     for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
-        if (!parse_mapping(line, &event.mapping) || !(event.mapping.is_code || with_data))
+        if (!proc_parse_mapping(line, &event.mapping) || !(event.mapping.is_code || with_data))
             continue;
         if (g_strcmp0(event.mapping.path, program) == 0)
             emit(sink, &event);

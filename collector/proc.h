@@ -17,6 +17,9 @@ void proc_add_threads(pid_t pid, GArray *tids);
 // The value of a line of /proc/PID/status, such as "Tgid", or NULL.
 char *proc_status(pid_t pid, const char *key);
 
+// Reads a line of /proc/PID/maps. The path points into `line`, which is changed.
+bool proc_parse_mapping(char *line, struct mapping_event *ret);
+
 // Emits what the kernel would have reported had we seen the process start: its threads, its name
 // and its code mappings, the program's own first; `with_data` adds the other mappings.
 void proc_describe(pid_t pid, uint64_t time, bool with_data, struct event_sink *sink);

@@ -57,6 +57,7 @@ typedef struct recorder {
     struct event_sink intake;
     struct fdotap_record_options options;
     char *cache_directory;
+    char **command_patterns;
     keeper *kept;
     aggregator *counts;
     perf_data_writer *raw;
@@ -77,6 +78,7 @@ static void recorder_clear(recorder *self) {
     aggregator_free(self->counts);
     keeper_free(self->kept);
     g_free(self->cache_directory);
+    g_strfreev(self->command_patterns);
     if (self->file_limit.rlim_max)
         setrlimit(RLIMIT_NOFILE, &self->file_limit);
 }
@@ -181,11 +183,14 @@ static void show_progress(recorder *self) {
 }
 
 static fdotap_error *run(recorder *self) {
+    fdotap_error *failure = NULL;
     for (;; wait_for_input(self)) {
         bool is_last = is_over(self);
-        TRY(sources_drain(self->all, &self->intake));
-        if (is_last)
-            return NULL;
+        fdotap_error *err = sources_drain(self->all, &self->intake);
+        failure = failure ?: err;
+        // Even with nothing left to sample, we stay with a command until it ends.
+        if (is_last || (failure && !self->options.command))
+            return failure;
         uint64_t now = monotonic_ns();
         if (now - self->last_round < ROUND_MS * UINT64_C(1000000))
             continue;
@@ -247,6 +252,8 @@ fdotap_error *fdotap_record(const struct fdotap_record_options *options,
         *result = (struct fdotap_record_result){.size = result->size};
     g_auto(recorder) self = {.intake = {take_event}};
     TRY(record_options_resolve(options, &self.options));
+    self.command_patterns = record_options_cut_names(self.options.only_commands);
+    self.options.only_commands = (const char *const *)self.command_patterns;
     TRY(start(&self));
     fdotap_error *err = finish(&self, run(&self), ret);
     target_result(self.watched, result ?: &(struct fdotap_record_result){0});

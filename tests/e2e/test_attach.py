@@ -1,5 +1,6 @@
 """Recording what already runs: processes, a cgroup, the machine; rotation; the systemd unit."""
 
+import ctypes
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ import pytest
 from support import FDOTAP, ROOT, SANITIZED, fdotap, needs_root, run, tool
 from support.recorded import (
     TIMER,
+    functions_in,
     functions_of,
     make_work,
     program,
@@ -47,6 +49,38 @@ def test_attach_covers_old_and_new_threads_and_children(mode):
         service.stdin.close()
         assert service.wait(60) == 0
     assert set(functions_of(program(), "fdotap.rec")) >= SERVED
+
+
+@needs_root
+@pytest.mark.skipif("lookahead" not in MODES, reason="no look-ahead here")
+def test_auto_goes_on_with_the_timer_when_a_debugger_takes_the_program():
+    if fdotap("record", "--mode", "hardware", "--", "true", status=None).returncode == 0:
+        pytest.skip("this machine has branch hardware")
+    with server(program(), 20) as service:
+        make_work(service)
+        with recording("--overhead", "20", "-p", service.pid) as recorder:
+            ptrace_seize = 0x4206
+            assert ctypes.CDLL(None).ptrace(ptrace_seize, service.pid, None, None) == 0
+            print("x" * 60, file=service.stdin, flush=True)
+            service.stdin.close()
+            service.wait(60)
+            said = recorder.stderr.read()
+            assert recorder.wait(60) == 0
+    assert re.search("recording in timer mode .* a debugger traces", said)
+    assert functions_of(program(), "fdotap.rec")["in_main"] > 0
+
+
+def test_attach_filters_by_a_name_longer_than_the_kernel_keeps():
+    name = "a long name,\nwith ü and more"
+    shutil.copy(program(), name)
+    with (
+        server(f"./{name}", 20) as service,
+        recording(*TIMER, "--only-command", name, "-p", service.pid) as recorder,
+    ):
+        make_work(service)
+        stop(recorder)
+    fdotap("convert", "fdotap.rec", "--bolt", "found.fdata")
+    assert set(functions_in("found.fdata")) >= SERVED
 
 
 def test_attach_ends_with_the_last_process():
