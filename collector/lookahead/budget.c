@@ -4,17 +4,20 @@
 #define SPENT_PART 0.9
 // Credit beyond so many pauses is lost, or a quiet spell would be followed by a burst.
 #define MOST_SAVED_PAUSES 4
+// A pause is no longer than this, until all earlier ones of the thread add up to so many times more.
+#define FIRST_PAUSE_NS 1000000
+#define GROWTH_DIVISOR 16
 #define IDLE_NS UINT64_C(10000000000)
 
 struct account {
-    int64_t credit;
+    int64_t credit, paused;
     uint64_t last_seen;
     bool was_put_off;
 };
 
 struct budget {
     double share;
-    int64_t max_pause;
+    int64_t first_pause, max_pause;
     GMutex lock;
     GHashTable *accounts; // Thread id to struct account, from the first attempt to hold it.
 };
@@ -23,6 +26,7 @@ struct budget *budget_new(double share, uint64_t max_pause) {
     struct budget *budget = g_new(struct budget, 1);
     *budget = (struct budget){
         .share = share,
+        .first_pause = (int64_t)MIN(max_pause, FIRST_PAUSE_NS),
         .max_pause = (int64_t)max_pause,
         .accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
@@ -55,7 +59,7 @@ void budget_earn(struct budget *budget, struct purse *purse, pid_t tid, uint64_t
 }
 
 uint64_t budget_shortfall(const struct budget *budget, const struct purse *purse) {
-    int64_t missing = budget->max_pause + purse->jitter - purse->credit;
+    int64_t missing = budget->first_pause + purse->jitter - purse->credit;
     return missing > 0 ? (uint64_t)((double)missing / (budget->share * SPENT_PART)) : 0;
 }
 
@@ -63,6 +67,13 @@ bool budget_is_in_debt(struct budget *budget, pid_t tid) {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
     const struct account *account = g_hash_table_lookup(budget->accounts, GINT_TO_POINTER(tid));
     return account && account->credit < 0;
+}
+
+uint64_t budget_pause_for(struct budget *budget, pid_t tid) {
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
+    const struct account *account = g_hash_table_lookup(budget->accounts, GINT_TO_POINTER(tid));
+    int64_t grown = account ? account->paused / GROWTH_DIVISOR : 0;
+    return (uint64_t)CLAMP(grown, budget->first_pause, budget->max_pause);
 }
 
 static struct account *open_account(struct budget *budget, pid_t tid, uint64_t now) {
@@ -82,13 +93,15 @@ void budget_spend(struct budget *budget, struct purse *purse, pid_t tid, uint64_
     purse->jitter = MIN(purse->jitter, budget->max_pause);
 
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
-    open_account(budget, tid, now)->credit -= (int64_t)pause;
+    struct account *account = open_account(budget, tid, now);
+    account->credit -= (int64_t)pause;
+    account->paused += (int64_t)pause;
 }
 
 bool budget_put_off(struct budget *budget, pid_t tid, uint64_t now) {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
     struct account *account = open_account(budget, tid, now);
-    account->credit = MIN(account->credit, 0) - budget->max_pause;
+    account->credit = MIN(account->credit, 0) - budget->first_pause;
     bool is_first = !account->was_put_off;
     account->was_put_off = true;
     return is_first;

@@ -1,6 +1,6 @@
 // The overhead controller. Running earns credit and pauses spend it, in two kinds of account.
 //
-// A purse belongs to one CPU and never lends, so all pauses together stay within the share of all
+// A purse belongs to one CPU, and keeps all pauses together within the share of all
 // CPU time. The thread that is sampled when the purse is full gets the trace, so threads weigh as
 // their CPU time does. A thread's own account lends one pause, without which no short-lived thread
 // would ever be traced; it must run that debt off before the next.
@@ -32,6 +32,10 @@ void budget_earn(struct budget *budget, struct purse *purse, pid_t tid, uint64_t
 uint64_t budget_shortfall(const struct budget *budget, const struct purse *purse);
 
 bool budget_is_in_debt(struct budget *budget, pid_t tid);
+
+// How long the thread's next pause may be. Long traces yield more branches for their time and
+// short ones cover more phases, so a thread's pauses start short and grow as it keeps running.
+uint64_t budget_pause_for(struct budget *budget, pid_t tid);
 
 // The thread pays for its pause, and the purse for `cost`: the pause and our work around it.
 void budget_spend(struct budget *budget, struct purse *purse, pid_t tid, uint64_t pause,

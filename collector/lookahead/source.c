@@ -13,7 +13,9 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
-#define DEFAULT_PAUSE_US 1000
+// A service cares for its slowest requests, and the heap profile for the number of traces.
+#define BRIEF_PAUSE_US 1000
+#define COMMAND_PAUSE_US 4000
 #define SHORTEST_PAUSE_US 200
 #define LONGEST_PAUSE_US 100000
 // With --loads, one in so many loads and stores is reported.
@@ -53,7 +55,8 @@ static uint32_t access_period(const struct fdotap_record_options *options) {
 
 static fdotap_error *lookahead_create(const struct fdotap_record_options *options,
                                       struct launch *start, struct source **ret) {
-    uint32_t pause_us = options->max_pause_us ?: DEFAULT_PAUSE_US;
+    bool is_brief = !options->command || options->flags & FDOTAP_RECORD_HEAP;
+    uint32_t pause_us = options->max_pause_us ?: is_brief ? BRIEF_PAUSE_US : COMMAND_PAUSE_US;
     if (pause_us < SHORTEST_PAUSE_US || pause_us > LONGEST_PAUSE_US)
         return error_new(FDOTAP_ERR_USAGE, "the longest pause must be from %d to %d microseconds",
                          SHORTEST_PAUSE_US, LONGEST_PAUSE_US);

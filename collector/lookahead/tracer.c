@@ -10,7 +10,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-// Of the longest pause, kept for the interpreter's overrun and for letting go.
+// With a 32nd of each pause, kept for the interpreter's overrun and for letting go.
 #define RELEASE_NS UINT64_C(60000)
 // With this much queued the loop is woken, and with this much no more traces are taken.
 #define WAKING_BYTES (4 << 20)
@@ -180,12 +180,12 @@ static uint64_t time_in_run_queue(const struct attempt *attempt, uint64_t asked,
 }
 
 static void run_ahead(struct tracer *tracer, struct interpreter *interpreter, pid_t pid,
-                      uint64_t pause_start, struct trace *ret) {
+                      uint64_t deadline, struct trace *ret) {
     const struct tracer_settings *settings = &tracer->settings;
     struct trace_request request = {
         .pid = pid,
         .max_branches = settings->depth,
-        .deadline = pause_start + settings->max_pause - MIN(RELEASE_NS, settings->max_pause / 4),
+        .deadline = deadline,
         .access_period = settings->access_period,
     };
     uint64_t start = monotonic_ns();
@@ -199,6 +199,8 @@ static bool take_with(struct tracer *tracer, struct interpreter *interpreter,
         refuse(tracer, attempt->tid, TALLY_THREADS_PARENT);
         return true;
     }
+    uint64_t allowed = budget_pause_for(tracer->budget, attempt->tid);
+    allowed -= MIN(RELEASE_NS + allowed / 32, allowed / 4);
     struct hold hold;
     if (has_run(tracer, attempt))
         return true;
@@ -227,7 +229,7 @@ static bool take_with(struct tracer *tracer, struct interpreter *interpreter,
     bool is_traced = stop == HOLD_STOPPED && captured == CAPTURE_OK &&
                      (!attempt->is_wanted || attempt->is_wanted(attempt));
     if (is_traced)
-        run_ahead(tracer, interpreter, attempt->pid, pause_start, &trace);
+        run_ahead(tracer, interpreter, attempt->pid, pause_start + allowed, &trace);
     // The thread may take our CPU inside the call that lets it go, so the clock is read first.
     uint64_t pause = monotonic_ns() - pause_start, worked = thread_cpu_ns();
     bool is_released = hold_release(&hold);

@@ -56,6 +56,25 @@ static void test_short_lived_threads(void **state) {
     budget_free(budget);
 }
 
+static void test_pauses_grow_within_the_share(void **state) {
+    struct budget *budget = budget_new(0.1, 4 * PAUSE);
+    struct purse purse = {0};
+    uint64_t total = 0;
+    assert_int_equal(budget_pause_for(budget, 1), PAUSE);
+    for (uint64_t now = TICK; now < 2 * SECOND; now += TICK) {
+        budget_earn(budget, &purse, 1, TICK, now);
+        if (budget_shortfall(budget, &purse) || budget_is_in_debt(budget, 1))
+            continue;
+        uint64_t pause = budget_pause_for(budget, 1);
+        budget_spend(budget, &purse, 1, pause, pause, now);
+        total += pause;
+        assert_true(total <= now / 10);
+    }
+    assert_int_equal(budget_pause_for(budget, 1), 4 * PAUSE);
+    assert_int_equal(budget_pause_for(budget, 2), PAUSE);
+    budget_free(budget);
+}
+
 static void test_put_off(void **state) {
     struct budget *budget = budget_new(0.1, PAUSE);
     assert_true(budget_put_off(budget, 7, SECOND));
@@ -70,6 +89,7 @@ static void test_put_off(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_short_lived_threads),
+        cmocka_unit_test(test_pauses_grow_within_the_share),
         cmocka_unit_test(test_put_off),
     };
     return RUN_ROWS(test_shares, cases) + cmocka_run_group_tests(tests, NULL, NULL);
