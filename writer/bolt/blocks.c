@@ -6,6 +6,9 @@
 #include "symbolizer/frames.h"
 #include "symbolizer/sorted.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 // A function and its .cold parts jump into each other, so they are decoded together, as a family.
 struct member {
     const struct bolt_function *function;
@@ -282,6 +285,37 @@ static GPtrArray *list_families(const bolt_functions *functions, const bool *is_
     return families;
 }
 
+// Decoding takes most of the time for a large binary. Families share no results, so threads take
+// them in any order.
+enum { MAX_THREADS = 8, MIN_SHARE = 128 };
+
+struct work {
+    const bolt_functions *functions;
+    const decoder *code;
+    const GArray *entries, *pointers;
+    const GPtrArray *families;
+    struct function_blocks *result;
+    atomic_size_t next;
+};
+
+static void *take_families(void *context) {
+    struct work *work = context;
+    g_autoptr(GArray) members = g_array_new(false, false, sizeof(struct member));
+    g_autoptr(GArray) instructions = g_array_new(false, false, sizeof(struct instruction));
+    g_autoptr(GArray) references = g_array_new(false, false, sizeof(uint64_t));
+    g_autoptr(GArray) neighbour_references = g_array_new(false, false, sizeof(uint64_t));
+    struct finder f = {work->functions,
+                       work->code,
+                       work->result,
+                       members,
+                       instructions,
+                       references,
+                       .neighbour_references = neighbour_references};
+    for (size_t i; (i = work->next++) < work->families->len;)
+        find_in_family(&f, work->families->pdata[i], work->entries, work->pointers);
+    return NULL;
+}
+
 void blocks_find(const bolt_functions *functions, const decoder *code, const bool *is_wanted,
                  const GArray *entries, struct function_blocks *result) {
     g_autoptr(GArray) all_entries = g_array_copy(functions->inner_symbols);
@@ -293,14 +327,15 @@ void blocks_find(const bolt_functions *functions, const decoder *code, const boo
     g_array_sort(pointers, compare_addresses);
 
     g_autoptr(GPtrArray) families = list_families(functions, is_wanted);
-    g_autoptr(GArray) members = g_array_new(false, false, sizeof(struct member));
-    g_autoptr(GArray) instructions = g_array_new(false, false, sizeof(struct instruction));
-    g_autoptr(GArray) references = g_array_new(false, false, sizeof(uint64_t));
-    g_autoptr(GArray) neighbour_references = g_array_new(false, false, sizeof(uint64_t));
-    struct finder f = {functions,    code,       result, members,
-                       instructions, references, NULL,   neighbour_references};
-    for (size_t i = 0; i < families->len; i++)
-        find_in_family(&f, families->pdata[i], all_entries, pointers);
+    struct work work = {functions, code, all_entries, pointers, families, result};
+    pthread_t threads[MAX_THREADS];
+    size_t wanted = MIN(MIN(g_get_num_processors(), MAX_THREADS), families->len / MIN_SHARE);
+    size_t started = 0;
+    while (started + 1 < wanted && !pthread_create(&threads[started], NULL, take_families, &work))
+        started++;
+    take_families(&work);
+    while (started)
+        pthread_join(threads[--started], NULL);
 }
 
 void function_blocks_deinit(struct function_blocks *blocks) {

@@ -34,14 +34,16 @@ def sample_records(profile):
     return sorted(re.sub(r"^(no_lbr \w+):.*", r"\1", profile, flags=re.M).splitlines())
 
 
-def optimize(binary, profile, *flags, output="optimized"):
-    """Runs llvm-bolt, which fails if any function's profile is stale. Returns what it printed."""
+def optimize(binary, profile, *flags, output="optimized", nameless=1):
+    """Runs llvm-bolt, which fails if any function's profile is stale. Returns what it printed.
+
+    It may fail to find so many names: [unknown] and, after translation, the function with no symbol.
+    """
     arguments = [binary, "-o", output, "-data", profile, "-stale-threshold=0", *OPTIMIZE, *flags]
     result = run(tool("llvm-bolt"), *arguments)
     log = result.stdout + result.stderr
     assert "invalid profile data" not in log and "possibly stale" not in log, log
-    # It counts [unknown] among the names that it cannot find.
-    assert re.findall(r"profile for (\d+) objects was ignored", log) in ([], ["1"]), log
+    assert sum(map(int, re.findall(r"profile for (\d+) objects was ignored", log))) <= nameless, log
     assert re.search(r"[1-9]\d* out of \d+ functions .* have non-empty execution profile", log), log
     return log
 
