@@ -1,6 +1,7 @@
 #include "symbolizer/symbol_table.h"
 
 #include <string.h>
+#include <xxhash.h>
 
 static void read_strings(symbol_table *table, Elf *elf, size_t section) {
     Elf_Data *data = elf_getdata(elf_getscn(elf, section), NULL);
@@ -53,4 +54,8 @@ struct table_symbol symbol_table_get(const symbol_table *table, size_t index) {
         .binding = GELF_ST_BIND(raw.st_info),
         .is_absolute = raw.st_shndx == SHN_ABS,
     };
+}
+
+unsigned symbol_name_hash(const void *name) {
+    return XXH3_64bits(name, strlen(name));
 }

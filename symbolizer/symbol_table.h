@@ -27,3 +27,6 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(symbol_table, symbol_table_deinit)
 
 // An index beyond the table gives a nameless, undefined symbol.
 struct table_symbol symbol_table_get(const symbol_table *table, size_t index);
+
+// For a GHashTable of names. Mangled ones are long, and g_str_hash takes a byte at a time.
+unsigned symbol_name_hash(const void *name);

@@ -177,7 +177,7 @@ const struct symbol *symbols_function_at(const symbols *index, uint64_t address)
 
 const struct symbol *symbols_function_named(symbols *index, const char *name) {
     if (!index->by_name) {
-        index->by_name = g_hash_table_new(g_str_hash, g_str_equal);
+        index->by_name = g_hash_table_new(symbol_name_hash, g_str_equal);
         for (size_t i = index->functions.entries->len; i--;) {
             struct symbol *function = &g_array_index(index->functions.entries, struct symbol, i);
             for (size_t alias = 0; alias < function->alias_count; alias++)

@@ -220,7 +220,7 @@ def test_loads_become_memory_records(shapes):
     added = Path("app.fdata").read_text().removeprefix(without)
     assert re.fullmatch(r"4 (\S+) 0 4 global_table 8 3\n4 \1 0 4 local_table/2 4 1\n", added)
     log = optimize(binary, "app.fdata", "-print-cfg", "-print-mem-data", "-print-only=original")
-    assert re.search(r"MemoryAccessProfile.*global_table \+ 0x8: 3.*local_table/2 \+ 0x4: 1", log)
+    assert "{ global_table + 0x8: 3 }" in log and "{ local_table/2 + 0x4: 1 }" in log
 
 
 def test_a_stripped_binary_needs_its_twin(shapes):

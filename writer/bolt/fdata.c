@@ -1,20 +1,15 @@
 #include "writer/bolt/fdata.h"
 
 #include "core/numbers.h"
+#include "symbolizer/symbol_table.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 // A row's key is both names with the kind, then both offsets. A count may be zero, and the table's
 // first value may not.
 enum { VALUE_PRESENT, VALUE_COUNT, VALUE_MISPREDICTS };
 enum { NAME_BITS = 31 };
-
-// Mangled names are long, and g_str_hash takes a byte at a time.
-static unsigned hash_name(const void *name) {
-    return XXH3_64bits(name, strlen(name));
-}
 
 static int compare_text(const void *left, const void *right, void *unused) {
     return strcmp(left, right);
@@ -24,7 +19,7 @@ fdata *fdata_new(void) {
     fdata *profile = g_new(fdata, 1);
     *profile = (fdata){.events = g_tree_new_full(compare_text, NULL, g_free, NULL),
                        .names = g_ptr_array_new_with_free_func(g_free),
-                       .numbers = g_hash_table_new(hash_name, g_str_equal)};
+                       .numbers = g_hash_table_new(symbol_name_hash, g_str_equal)};
     g_ptr_array_add(profile->names, g_strdup(FDATA_UNKNOWN_TEXT));
     return profile;
 }
@@ -50,15 +45,15 @@ uint32_t fdata_name(fdata *profile, const char *name) {
     return number;
 }
 
-void fdata_add(fdata *profile, const GArray *records, uint64_t weight) {
+void fdata_add(fdata *profile, const GArray *records) {
+    count_table_reserve(&profile->counts, records->len);
     struct count_row rows[256];
     size_t used = 0;
     for (size_t i = 0; i < records->len; i++) {
         const struct fdata_record *r = &g_array_index(records, struct fdata_record, i);
         uint64_t names = ((uint64_t)r->kind << NAME_BITS | r->from.name) << NAME_BITS | r->to.name;
-        rows[used++] = (struct count_row){
-            {names, r->from.offset, r->to.offset},
-            {1, saturating_mul(r->count, weight), saturating_mul(r->mispredicts, weight)}};
+        rows[used++] = (struct count_row){{names, r->from.offset, r->to.offset},
+                                          {1, r->count, r->mispredicts}};
         if (used == G_N_ELEMENTS(rows) || i + 1 == records->len) {
             count_table_add(&profile->counts, rows, used);
             used = 0;

@@ -46,8 +46,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(fdata, fdata_free)
 // The number of a name, which is copied if it is new.
 uint32_t fdata_name(fdata *profile, const char *name);
 
-// Adds records (struct fdata_record), `weight` times, to those with the same places.
-void fdata_add(fdata *profile, const GArray *records, uint64_t weight);
+// Adds records (struct fdata_record) to those with the same places.
+void fdata_add(fdata *profile, const GArray *records);
 
 // All records (struct fdata_record), in perf2bolt's order: memory records last, and else by owner.
 GArray *fdata_records(const fdata *profile);
@@ -58,10 +58,3 @@ static inline uint32_t fdata_owner(const struct fdata_record *record) {
 }
 
 void fdata_write(const fdata *profile, FILE *out);
-
-// fdata_parser.c
-
-bool fdata_recognizes(const uint8_t *head, size_t size);
-
-// Adds a text, `weight` times, to `*sum`, which may start as NULL. An error changes no count.
-fdotap_error *fdata_parse(fdata **sum, const void *text, size_t size, uint64_t weight);

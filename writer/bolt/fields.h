@@ -43,6 +43,24 @@ static inline uint64_t fields_number(struct fields *f, unsigned base) {
     return value;
 }
 
+// Takes a decimal number off the end of the line, with the blanks before it.
+static inline uint64_t fields_last_count(struct fields *f) {
+    enum { SAFE_DIGITS = 19 };
+    const char *start = f->end;
+    uint64_t value = 0;
+    for (uint64_t unit = 1; start > f->next && (unsigned)(start[-1] - '0') <= 9; unit *= 10)
+        value += unit * (*--start - '0');
+    if (G_UNLIKELY(f->end - start > SAFE_DIGITS)) {
+        struct fields digits = {start, f->end};
+        fields_number(&digits, 10);
+        f->failed |= digits.failed;
+    }
+    f->failed |= start == f->end || start == f->next || !is_blank(start[-1]);
+    for (f->end = start; f->end > f->next && is_blank(f->end[-1]);)
+        f->end--;
+    return value;
+}
+
 // The field's text, in place and not NUL-ended.
 static inline const char *fields_word(struct fields *f, size_t *ret_length) {
     const char *start = f->next, *at = start;

@@ -221,7 +221,8 @@ static void join_ring(bolt_functions *functions, struct bolt_function *function,
 }
 
 static void link_relatives(bolt_functions *functions) {
-    g_autoptr(GHashTable) parts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) parts =
+        g_hash_table_new_full(symbol_name_hash, g_str_equal, g_free, NULL);
     for (size_t i = 0; i < functions->count; i++) {
         struct bolt_function *function = &functions->all[i];
         if (function->kind != FUNCTION_SYMBOL)

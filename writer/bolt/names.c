@@ -21,7 +21,7 @@ bolt_names *bolt_names_new(const bolt_functions *functions, bool with_files) {
     bolt_names *names = g_new(bolt_names, 1);
     *names = (bolt_names){
         functions, with_files,
-        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_array_unref)};
+        g_hash_table_new_full(symbol_name_hash, g_str_equal, NULL, (GDestroyNotify)g_array_unref)};
     return names;
 }
 

@@ -286,8 +286,7 @@ fdotap_error *bolt_profile_build(const elf_file *binary, const struct bolt_count
         return bolt_no_samples(binary);
     name_records(&b, profile);
     g_clear_pointer(&program, bolt_program_free); // So that its memory serves the table.
-    count_table_reserve(&profile->counts, records->len);
-    fdata_add(profile, records, 1);
+    fdata_add(profile, records);
     *ret = g_steal_pointer(&profile);
     return NULL;
 }

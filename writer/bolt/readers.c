@@ -3,6 +3,7 @@
 #include "core/numbers.h"
 #include "core/text.h"
 #include "symbolizer/demangle.h"
+#include "writer/bolt/fdata_parser.h"
 #include "writer/bolt/preagg.h"
 
 #include <inttypes.h>
@@ -10,8 +11,8 @@
 #include <xxhash.h>
 
 static fdotap_error *add_fdata(void **sum, GBytes *contents, uint64_t weight) {
-    return fdata_parse((fdata **)sum, g_bytes_get_data(contents, NULL), g_bytes_get_size(contents),
-                       weight);
+    return fdata_parse((fdata_sum **)sum, g_bytes_get_data(contents, NULL),
+                       g_bytes_get_size(contents), weight);
 }
 
 static fdotap_error *read_fdata(GBytes *contents, void **ret) {
@@ -20,7 +21,7 @@ static fdotap_error *read_fdata(GBytes *contents, void **ret) {
 }
 
 static fdotap_error *write_fdata(void *sum, FILE *out) {
-    fdata_write(sum, out);
+    fdata_write(fdata_sum_profile(sum), out);
     return NULL;
 }
 
@@ -103,7 +104,7 @@ static gboolean show_event(void *name, void *unused, void *out) {
 }
 
 static fdotap_error *show_fdata(void *opaque, const char *function, FILE *out) {
-    const fdata *profile = opaque;
+    const fdata *profile = fdata_sum_profile(opaque);
     g_autoptr(GArray) records = fdata_records(profile);
     g_autoptr(GArray) listings = NULL;
     TRY(list_functions(profile, records, function, &listings));
@@ -158,7 +159,7 @@ static gboolean list_event(void *name, void *unused, void *events) {
 }
 
 static fdotap_error *fdata_to_json(void *opaque, const char *function, json_t **ret) {
-    const fdata *profile = opaque;
+    const fdata *profile = fdata_sum_profile(opaque);
     g_autoptr(GArray) records = fdata_records(profile);
     g_autoptr(GArray) listings = NULL;
     TRY(list_functions(profile, records, function, &listings));
@@ -175,7 +176,7 @@ static fdotap_error *fdata_to_json(void *opaque, const char *function, json_t **
 
 // Loads are counted on another scale, so they stay out of comparisons.
 static fdotap_error *visit_fdata(void *opaque, profile_count_fn *visit, void *context) {
-    const fdata *profile = opaque;
+    const fdata *profile = fdata_sum_profile(opaque);
     g_autoptr(GArray) records = fdata_records(profile);
     for (size_t i = 0; i < records->len; i++) {
         const struct fdata_record *record = &g_array_index(records, struct fdata_record, i);
@@ -293,7 +294,7 @@ static fdotap_error *visit_preagg(void *profile, profile_count_fn *visit, void *
 
 const struct profile_reader bolt_readers[] = {
     {"fdata", fdata_recognizes, read_fdata, add_fdata, write_fdata, show_fdata, fdata_to_json,
-     visit_fdata, (GDestroyNotify)fdata_free, (GDestroyNotify)fdata_free},
+     visit_fdata, (GDestroyNotify)fdata_sum_free, (GDestroyNotify)fdata_sum_free},
     {"pre-aggregated BOLT profile", preagg_recognizes, read_preagg, add_preagg, write_preagg,
      show_preagg, preagg_to_json, visit_preagg, (GDestroyNotify)preagg_free,
      (GDestroyNotify)preagg_free},

@@ -1,19 +1,19 @@
 #include "tests/support/test.h"
 
-#include "writer/bolt/fdata.h"
+#include "writer/bolt/fdata_parser.h"
 
 #include <string.h>
 
-static char *text_of(const fdata *profile) {
+static char *text_of(fdata_sum *sum) {
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
-    fdata_write(profile, out);
+    fdata_write(fdata_sum_profile(sum), out);
     fclose(out);
     return text;
 }
 
-static fdotap_error *add(fdata **sum, const char *text) {
+static fdotap_error *add(fdata_sum **sum, const char *text) {
     return fdata_parse(sum, text, strlen(text), 1);
 }
 
@@ -22,6 +22,7 @@ static const struct text_case {
     const char *written; // NULL if the text is refused.
 } cases[] = {
     {"repeats add up", "1 f 1 1 f 2 1 3\n2 f 1 2 f 2 1 4\n", "1 f 1 1 f 2 2 7\n"},
+    {"known places with a bad count", "1 f 1 1 f 2 1 3\n1 f 1 1 f 2 1 x3\n"},
     {"escapes", "1 a\\ b\\\\ A 1 a\\ b 0 0 1\n", "1 a\\ b\\\\ a 1 a\\ b 0 0 1\n"},
     {"one name starts another", "1 f 1 1 ff 0 0 1\n", "1 f 1 1 ff 0 0 1\n"},
     {"a count of zero", "1 f 1 1 f 2 0 0\n", "1 f 1 1 f 2 0 0\n"},
@@ -43,7 +44,7 @@ static const struct text_case {
 
 static void test_text(void **state) {
     const struct text_case *t = *state;
-    g_autoptr(fdata) profile = NULL;
+    g_autoptr(fdata_sum) profile = NULL;
     if (!t->written) {
         assert_error(add(&profile, t->text), FDOTAP_ERR_MALFORMED, "line ");
         assert_null(profile);
@@ -56,7 +57,7 @@ static void test_text(void **state) {
 
 static void test_a_refused_text_changes_nothing(void **state) {
     const char *first = "no_lbr a:\n1 f 1 2\n";
-    g_autoptr(fdata) sum = NULL;
+    g_autoptr(fdata_sum) sum = NULL;
     assert_ok(add(&sum, first));
     assert_error(add(&sum, "no_lbr b:\n1 f 1 2\n1 g 1 2\n1 g"), FDOTAP_ERR_MALFORMED, "line 4");
     assert_error(add(&sum, "1 f 1 1 f 2 0 1\n"), FDOTAP_ERR_MISMATCH, "no_lbr");
