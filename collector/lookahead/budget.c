@@ -4,7 +4,8 @@
 #define SPENT_PART 0.9
 // Credit beyond so many pauses is lost, or a quiet spell would be followed by a burst.
 #define MOST_SAVED_PAUSES 4
-// A pause is no longer than this, until all earlier ones of the thread add up to so many times more.
+// A pause is no longer than this, until all earlier ones of the thread add up to so many times
+// more.
 #define FIRST_PAUSE_NS 1000000
 #define GROWTH_DIVISOR 16
 #define IDLE_NS UINT64_C(10000000000)
@@ -16,7 +17,7 @@ struct account {
 };
 
 struct budget {
-    double share;
+    double rate; // Credit for each nanosecond that a thread runs.
     int64_t first_pause, max_pause;
     GMutex lock;
     GHashTable *accounts; // Thread id to struct account, from the first attempt to hold it.
@@ -25,7 +26,7 @@ struct budget {
 struct budget *budget_new(double share, uint64_t max_pause) {
     struct budget *budget = g_new(struct budget, 1);
     *budget = (struct budget){
-        .share = share,
+        .rate = share * SPENT_PART,
         .first_pause = (int64_t)MIN(max_pause, FIRST_PAUSE_NS),
         .max_pause = (int64_t)max_pause,
         .accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free),
@@ -46,8 +47,8 @@ static void deposit(const struct budget *budget, int64_t *credit, double amount)
 
 void budget_earn(struct budget *budget, struct purse *purse, pid_t tid, uint64_t cpu_time,
                  uint64_t now) {
-    double earned = (double)cpu_time * budget->share;
-    deposit(budget, &purse->credit, earned * SPENT_PART);
+    double earned = (double)cpu_time * budget->rate;
+    deposit(budget, &purse->credit, earned);
     purse->unsampled += cpu_time;
 
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
@@ -60,7 +61,7 @@ void budget_earn(struct budget *budget, struct purse *purse, pid_t tid, uint64_t
 
 uint64_t budget_shortfall(const struct budget *budget, const struct purse *purse) {
     int64_t missing = budget->first_pause + purse->jitter - purse->credit;
-    return missing > 0 ? (uint64_t)((double)missing / (budget->share * SPENT_PART)) : 0;
+    return missing > 0 ? (uint64_t)((double)missing / budget->rate) : 0;
 }
 
 bool budget_is_in_debt(struct budget *budget, pid_t tid) {
@@ -86,16 +87,16 @@ static struct account *open_account(struct budget *budget, pid_t tid, uint64_t n
     return account;
 }
 
-void budget_spend(struct budget *budget, struct purse *purse, pid_t tid, uint64_t pause,
-                  uint64_t cost, uint64_t now) {
+void budget_spend(struct budget *budget, struct purse *purse, pid_t tid, uint64_t cost,
+                  uint64_t now) {
     purse->credit -= (int64_t)cost;
     purse->jitter = (int64_t)g_random_double_range(0, (double)cost);
     purse->jitter = MIN(purse->jitter, budget->max_pause);
 
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
     struct account *account = open_account(budget, tid, now);
-    account->credit -= (int64_t)pause;
-    account->paused += (int64_t)pause;
+    account->credit -= (int64_t)cost;
+    account->paused += (int64_t)cost;
 }
 
 bool budget_put_off(struct budget *budget, pid_t tid, uint64_t now) {

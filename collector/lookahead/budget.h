@@ -37,9 +37,9 @@ bool budget_is_in_debt(struct budget *budget, pid_t tid);
 // short ones cover more phases, so a thread's pauses start short and grow as it keeps running.
 uint64_t budget_pause_for(struct budget *budget, pid_t tid);
 
-// The thread pays for its pause, and the purse for `cost`: the pause and our work around it.
-void budget_spend(struct budget *budget, struct purse *purse, pid_t tid, uint64_t pause,
-                  uint64_t cost, uint64_t now);
+// `cost` is a pause and our work around it.
+void budget_spend(struct budget *budget, struct purse *purse, pid_t tid, uint64_t cost,
+                  uint64_t now);
 
 // Puts off the next attempt on a thread that could not be held. True the first time.
 bool budget_put_off(struct budget *budget, pid_t tid, uint64_t now);

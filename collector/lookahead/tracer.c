@@ -41,7 +41,7 @@ static const char *const tally_names[TALLY_COUNT] = {
 
 struct queued_trace {
     struct event event; // Its arrays follow this struct.
-    size_t size;
+    size_t capacity;
     enum trace_stop stop;
     const char *stop_detail;
     bool is_complete, is_usable;
@@ -71,6 +71,7 @@ fdotap_error *tracer_new(const struct tracer_settings *settings, struct selectio
         .interpreters = g_async_queue_new_full(free_interpreter),
         .idle_interpreters = g_async_queue_new(),
         .traces = g_async_queue_new_full(g_free),
+        .spare_buffers = g_async_queue_new_full(g_free),
     };
     add_interpreter(tracer);
     *ret = tracer;
@@ -83,6 +84,7 @@ void tracer_free(struct tracer *tracer) {
     g_async_queue_unref(tracer->idle_interpreters);
     g_async_queue_unref(tracer->interpreters);
     g_async_queue_unref(tracer->traces);
+    g_async_queue_unref(tracer->spare_buffers);
     g_free(tracer);
 }
 
@@ -98,12 +100,23 @@ static uint64_t access_weight(const struct trace *trace, uint64_t cpu_time) {
     return (uint64_t)((double)trace->access_weight * MAX(stands_for, 1));
 }
 
+// Buffers are used again, because faulting in fresh pages can cost a third as much as the trace.
+static struct queued_trace *take_buffer(struct tracer *tracer, size_t size) {
+    struct queued_trace *buffer = g_async_queue_try_pop(tracer->spare_buffers);
+    if (buffer && buffer->capacity >= size)
+        return buffer;
+    g_free(buffer);
+    buffer = g_malloc(size + size / 2);
+    buffer->capacity = size + size / 2;
+    return buffer;
+}
+
 static void enqueue(struct tracer *tracer, const struct attempt *attempt, const struct trace *trace,
                     uint64_t time) {
     size_t branch_bytes = trace->branch_count * sizeof *trace->branches;
     size_t access_bytes = trace->access_count * sizeof *trace->accesses;
     size_t size = sizeof(struct queued_trace) + branch_bytes + access_bytes;
-    struct queued_trace *queued = g_malloc(size);
+    struct queued_trace *queued = take_buffer(tracer, size);
     char *branches = (char *)(queued + 1), *accesses = branches + branch_bytes;
     if (branch_bytes)
         memcpy(branches, trace->branches, branch_bytes);
@@ -125,7 +138,7 @@ static void enqueue(struct tracer *tracer, const struct attempt *attempt, const 
     *queued = (struct queued_trace){
         .event = {EVENT_SAMPLE, (uint32_t)attempt->pid, (uint32_t)attempt->tid, time,
                   .sample = sample},
-        .size = size,
+        .capacity = queued->capacity,
         .stop = trace->stop,
         .stop_detail = trace->stop_detail,
         .is_complete = trace_is_complete(trace),
@@ -133,7 +146,7 @@ static void enqueue(struct tracer *tracer, const struct attempt *attempt, const 
     };
     tracer->tallies[TALLY_BRANCHES] += trace->branch_count;
     tracer->tallies[TALLY_INSTRUCTIONS] += trace->instructions;
-    bool calls_for_drain = (tracer->queued_bytes += size) >= WAKING_BYTES;
+    bool calls_for_drain = (tracer->queued_bytes += queued->capacity) >= WAKING_BYTES;
     g_async_queue_push(tracer->traces, queued);
     if (calls_for_drain)
         eventfd_write(tracer->attention_fd, 1);
@@ -245,8 +258,8 @@ static bool take_with(struct tracer *tracer, struct interpreter *interpreter,
         tracer->tallies[TALLY_DIVERTED]++;
     else if (captured == CAPTURE_FOREIGN)
         refuse(tracer, attempt->tid, TALLY_THREADS_FOREIGN);
-    budget_spend(tracer->budget, attempt->purse, attempt->tid, pause,
-                 pause + thread_cpu_ns() - worked, stopped);
+    budget_spend(tracer->budget, attempt->purse, attempt->tid, pause + thread_cpu_ns() - worked,
+                 stopped);
     return is_released;
 }
 
@@ -279,9 +292,10 @@ static void emit_trace(const struct queued_trace *queued, struct event_sink *sin
 void tracer_drain(struct tracer *tracer, struct event_sink *sink) {
     // Only what is there now, or busy holders could keep the loop here for ever.
     for (int count = g_async_queue_length(tracer->traces); count > 0; count--) {
-        g_autofree struct queued_trace *queued = g_async_queue_pop(tracer->traces);
+        struct queued_trace *queued = g_async_queue_pop(tracer->traces);
         emit_trace(queued, sink);
-        tracer->queued_bytes -= queued->size;
+        tracer->queued_bytes -= queued->capacity;
+        g_async_queue_push_front(tracer->spare_buffers, queued);
     }
     for (int i = 0; i < TALLY_COUNT; i++) {
         uint64_t total = tracer->tallies[i];

@@ -29,7 +29,7 @@ static void test_shares(void **state) {
         ran[tid] += TICK;
         if (budget_shortfall(budget, &purse) || budget_is_in_debt(budget, tid))
             continue;
-        budget_spend(budget, &purse, tid, row->pause, row->pause, now);
+        budget_spend(budget, &purse, tid, row->pause, now);
         paused[tid] += (double)row->pause;
         total += (double)row->pause;
         assert_true(paused[tid] <= ran[tid] * row->share + (double)row->pause);
@@ -48,7 +48,7 @@ static void test_short_lived_threads(void **state) {
     for (int tid = 1; tid <= 1000; tid++) {
         budget_earn(budget, &purse, tid, 2 * PAUSE, SECOND);
         if (!budget_shortfall(budget, &purse) && !budget_is_in_debt(budget, tid)) {
-            budget_spend(budget, &purse, tid, PAUSE, PAUSE, SECOND);
+            budget_spend(budget, &purse, tid, PAUSE, SECOND);
             traced++;
         }
     }
@@ -66,7 +66,7 @@ static void test_pauses_grow_within_the_share(void **state) {
         if (budget_shortfall(budget, &purse) || budget_is_in_debt(budget, 1))
             continue;
         uint64_t pause = budget_pause_for(budget, 1);
-        budget_spend(budget, &purse, 1, pause, pause, now);
+        budget_spend(budget, &purse, 1, pause, now);
         total += pause;
         assert_true(total <= now / 10);
     }
