@@ -160,11 +160,16 @@ static void signals(void) {
     expect_exit(child, 0);
 }
 
+static _Noreturn void *work_for_ever(void *unused) {
+    for (;;)
+        work(1000000);
+}
+
 // A parent must see each stop and continuation of its child, and a stopped child must not run.
 static void jobs(void) {
     pid_t child = fork();
-    while (!child)
-        work(1000000);
+    if (!child)
+        work_for_ever(NULL);
     clockid_t clock;
     clock_getcpuclockid(child, &clock);
     for (int status; has_time(); usleep(random() % 4000)) {
@@ -178,11 +183,6 @@ static void jobs(void) {
     }
     kill(child, SIGKILL);
     wrong += waitpid(child, NULL, 0) != child;
-}
-
-static _Noreturn void *work_for_ever(void *unused) {
-    for (;;)
-        work(1000000);
 }
 
 static void *exit_soon(void *unused) {
@@ -287,18 +287,6 @@ static void set_uid(void) {
     }
 }
 
-// Prints the longest time for which it stood still, in microseconds.
-static void stalls(void) {
-    double longest = 0, last = clock_seconds(CLOCK_MONOTONIC), total = 0;
-    for (double now = last; now < deadline; last = now) {
-        work(2000);
-        now = clock_seconds(CLOCK_MONOTONIC);
-        longest = now - last > longest ? now - last : longest;
-        total += now - last > 100e-6 ? now - last : 0;
-    }
-    printf("stalled %.4f longest %.0f\n", total / seconds, longest * 1e6);
-}
-
 int main(int argc, char **argv) {
 #define ROW(name)                                                                                  \
     {                                                                                              \
@@ -310,7 +298,7 @@ int main(int argc, char **argv) {
     } scenarios[] = {
         ROW(spin),   ROW(echo),     ROW(waits),      ROW(calls),           ROW(signals),
         ROW(jobs),   ROW(status),   ROW(abrupt),     ROW(abrupt_children), ROW(parent),
-        ROW(family), ROW(debugger), ROW(privileged), ROW(set_uid),         ROW(stalls),
+        ROW(family), ROW(debugger), ROW(privileged), ROW(set_uid),
     };
     arguments = argv;
     for (size_t i = 0; argc > 2 && i < sizeof scenarios / sizeof *scenarios; i++) {

@@ -1,0 +1,197 @@
+"""A program cannot tell that look-ahead holds it, except by the clock."""
+
+import os
+import random
+import select
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from support import BUILD, FDOTAP, SANITIZED, fdotap, needs_root, report, run, tool
+from support.holding import (
+    THOROUGH,
+    UNHARMED,
+    User,
+    counters,
+    held_program,
+    needs_lookahead,
+    running,
+)
+
+pytestmark = needs_lookahead
+
+WITHOUT = BUILD / "tests" / "without_calls"
+NOBODY = 65534
+SECONDS = 10 if THOROUGH else 0.4
+# Ten times as many stops as by default.
+OFTEN = ("--overhead", "40", "--max-pause", "400")
+# Most of the time is spent held.
+LONG = ("--overhead", "90", "--max-pause", "3000")
+
+
+@pytest.fixture
+def open_folder(monkeypatch):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        monkeypatch.chdir(folder)
+        monkeypatch.setenv("XDG_CACHE_HOME", f"{folder}/cache")
+        yield
+
+
+@pytest.fixture(params=["own user", pytest.param("ordinary user", marks=needs_root)])
+def user(request, open_folder):
+    return User(NOBODY if request.param == "ordinary user" else None)
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("scenario", ["calls", "signals", "jobs", "abrupt_children", "parent"])
+def test_program_sees_nothing(user, scenario):
+    assert user.record(*OFTEN, "--", user.held, scenario, SECONDS).stdout == UNHARMED
+    assert counters()["traces"] > 0
+
+
+@pytest.mark.alone
+def test_command_that_ends_while_held_keeps_its_status():
+    for _ in range(200 if THOROUGH else 12):
+        options = ("--mode", "lookahead", "--overhead", "90", "--max-pause", "1000")
+        fdotap("record", *options, "--", held_program(), "abrupt", 0, status=42)
+
+
+@needs_root
+def test_set_uid_program_gets_its_privileges(open_folder):
+    user = User(NOBODY)
+    os.mkdir("guarded", 0o750)
+    os.chown("guarded", 0, NOBODY)
+    privileged = shutil.copy(user.held, "guarded")
+    os.chmod(privileged, 0o4755)
+    if run(privileged, "privileged", 0, status=None, **user.identity).returncode:
+        pytest.skip("set-uid has no effect here")
+    assert user.record(*OFTEN, "--", user.held, "set_uid", SECONDS, privileged).stdout == UNHARMED
+
+
+@pytest.mark.alone
+@pytest.mark.plain_only
+def test_parallel_make():
+    jobs = 4000 if THOROUGH else 1000
+    Path("Makefile").write_text(
+        f"all: $(addprefix job,$(shell seq {jobs}))\njob%:\n\t@{held_program()} spin 0.0006\n"
+    )
+    options = ("--mode", "lookahead", "--overhead", "40", "--max-pause", "400")
+    assert fdotap("record", *options, "--", tool("make"), "-j8").stdout == UNHARMED * jobs
+    samples = {
+        Path(each["path"]).name: each["samples"] for each in report("fdotap.rec")["binaries"]
+    }
+    assert samples["held"] > 20
+
+
+def status_of(pid, key):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(line.split()[1] for line in lines if line.startswith(f"{key}:"))
+
+
+def wait_until_held(pid):
+    deadline = time.monotonic() + 20
+    while status_of(pid, "TracerPid") == "0":
+        assert time.monotonic() < deadline
+        time.sleep(0.0002)
+
+
+def answers(process):
+    process.stdin.write(b"?")
+    return select.select([process.stdout], [], [], 20)[0] and process.stdout.read(1) == b"?"
+
+
+@pytest.mark.alone
+def test_killing_fdotap_leaves_an_attached_program_running():
+    draws = random.Random(1)
+    with running(held_program(), "echo", 0) as program:
+        assert answers(program)
+        for attempt in range(1000 if THOROUGH else 20 if SANITIZED else 200):
+            options = ("--mode", "lookahead", "--overhead", "90", "--max-pause", "500")
+            with running(FDOTAP, "record", *options, "-p", program.pid, stderr=subprocess.DEVNULL):
+                if attempt % 4:
+                    wait_until_held(program.pid)
+                time.sleep(draws.uniform(0, 0.002 if attempt % 4 else 0.01))
+            assert answers(program)
+            assert status_of(program.pid, "TracerPid") == "0"
+        program.stdin.close()
+        assert program.stdout.read().decode() == UNHARMED
+
+
+@pytest.mark.alone
+def test_killing_fdotap_leaves_its_command_running():
+    command = (FDOTAP, "record", "--mode", "lookahead", *LONG, "--", held_program(), "echo", 0)
+    for _ in range(300 if THOROUGH else 10 if SANITIZED else 30):
+        with running(*command, stderr=subprocess.DEVNULL) as recorder:
+            assert answers(recorder)
+            wait_until_held(
+                Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text().strip()
+            )
+            recorder.kill()
+            assert recorder.wait() == -signal.SIGKILL
+            assert answers(recorder)
+            recorder.stdin.close()
+            assert recorder.stdout.read().decode() == UNHARMED
+
+
+def test_command_keeps_its_priority_processors_and_limits():
+    script = "chrt -p $$ | cut -d: -f2; grep Cpus_allowed /proc/$$/status; cat /proc/$$/limits"
+    recorded = fdotap("record", "--mode", "lookahead", "--", "sh", "-c", script)
+    assert recorded.stdout == run("sh", "-c", script).stdout
+
+
+def test_thread_of_a_debugger_is_skipped_and_counted(user):
+    result = user.record(*OFTEN, "--", user.held, "debugger", 0.15)
+    assert result.stdout == UNHARMED
+    assert "skipped 1 thread that a debugger traces" in result.stderr
+    assert counters()["skipped_threads.debugger"] == 1
+    assert counters()["traces"] > 0
+
+
+@pytest.mark.alone
+def test_auto_turns_to_the_timer_when_a_debugger_has_every_thread():
+    result = fdotap("record", "--", held_program(), "debugger", 0.8, "idle")
+    if report("fdotap.rec")["mode"] == "hardware":
+        pytest.skip("this machine records branches")
+    assert "a debugger traces the program" in result.stderr
+    assert report("fdotap.rec")["samples"] > 100
+
+
+def test_without_ptrace():
+    record = (WITHOUT, "ptrace", FDOTAP, "record")
+    command = ("--", held_program(), "spin", 0.1)
+    refused = run(*record, "--mode", "lookahead", *command, status=1)
+    assert "ptrace is denied by a seccomp filter" in refused.stderr
+    assert not refused.stdout
+
+    result = run(*record, *command)
+    if report("fdotap.rec")["mode"] != "hardware":
+        assert "ptrace is denied by a seccomp filter" in result.stderr
+        assert report("fdotap.rec")["mode"] == "timer"
+
+
+def test_without_perf_events_the_blind_stop_is_offered_and_works(user):
+    record = (shutil.copy(WITHOUT, "."), "perf_event_open", user.fdotap, "record")
+    command = ("--", "sh", "-c", f"{user.held} spin 0.3; exit 3")
+    refused = run(*record, *command, status=1, **user.identity)
+    assert "--blind-stop" in refused.stderr
+    assert "system call" in refused.stderr
+
+    result = run(*record, "--blind-stop", *command, status=3, **user.identity)
+    assert result.stdout == UNHARMED
+    found = report("fdotap.rec")
+    assert found["mode"] == "lookahead"
+    assert found["binaries"][0]["path"] == str(user.held)
+    assert found["branch_entries"] > 1000
+
+
+@pytest.mark.alone
+def test_blind_stop_restarts_the_calls_that_it_interrupts():
+    result = fdotap("record", "--blind-stop", *OFTEN, "--", held_program(), "waits", SECONDS + 0.6)
+    assert result.stdout == UNHARMED
+    assert counters()["restarted_system_calls"] > 0
+    assert "during a system call" in result.stderr
