@@ -19,6 +19,9 @@
 
 // Nobody depends on this run's speed, and a short one needs all the samples it can get.
 #define DEFAULT_OVERHEAD 30
+// A shorter command is recorded again and again, if it may run more than once.
+#define MIN_TRAINING_NS 500000000
+#define MAX_TRAINING_RUNS 50
 #define MAX_RUNS 10000
 
 static const char *const default_bolt_flags[] = {
@@ -101,6 +104,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state) {
         break;
     case ARGP_KEY_ARG:
         arguments->command = &state->argv[state->next - 1];
+        arguments->record.command = (const char *const *)arguments->command;
         state->next = state->argc;
         break;
     case ARGP_KEY_END:
@@ -194,7 +198,6 @@ static fdotap_error *check_job(const struct job *job) {
 
 static fdotap_error *record_command(const struct arguments *arguments, fdotap_recording **ret) {
     struct fdotap_record_options settings = arguments->record;
-    settings.command = (const char *const *)arguments->command;
     struct fdotap_record_result result = {.size = sizeof result};
     TRY(record_signals_catch(&settings.stopper));
     g_autoptr(fdotap_error) err = fdotap_record(&settings, &result, ret);
@@ -208,6 +211,41 @@ static fdotap_error *record_command(const struct arguments *arguments, fdotap_re
         log_warning("the command ended with status %d, so the profile may not be of typical work",
                     status);
     return NULL;
+}
+
+static fdotap_error *record_again(const struct arguments *arguments, replayed_input *input,
+                                  fdotap_recording *total) {
+    auto_fd int replay = -1;
+    g_autoptr(fdotap_recording) recording = NULL;
+    TRY(replayed_input_open(input, &replay));
+    dup2(replay, STDIN_FILENO);
+    TRY(fdotap_record(&arguments->record, NULL, &recording));
+    return fdotap_recording_merge(total, recording, 1);
+}
+
+static bool is_short(const fdotap_recording *recording) {
+    return recording_counter(recording, COUNTER_DURATION) < MIN_TRAINING_NS;
+}
+
+// The user has seen the command's output and our messages once, so these runs are silent.
+static fdotap_error *lengthen_training(const struct arguments *arguments, replayed_input *input,
+                                       fdotap_recording *total) {
+    auto_fd int sink = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    auto_fd int out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+    auto_fd int errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
+    if (sink < 0 || out < 0 || errors < 0)
+        return error_from_errno(errno, "cannot silence the command");
+    dup2(sink, STDOUT_FILENO);
+    dup2(sink, STDERR_FILENO);
+    fdotap_error *err = NULL;
+    int runs = 1;
+    for (; !err && runs < MAX_TRAINING_RUNS && is_short(total); runs++)
+        err = record_again(arguments, input, total);
+    dup2(out, STDOUT_FILENO);
+    dup2(errors, STDERR_FILENO);
+    if (!err)
+        log_info("the command is short, so it was recorded %d times", runs);
+    return err;
 }
 
 static fdotap_error *write_profile(const struct job *job, const fdotap_recording *recording,
@@ -278,7 +316,6 @@ static fdotap_error *compare(const struct job *job, const char *optimized, repla
     g_auto(GStrv) before = command_with(job, NULL);
     g_auto(GStrv) after = command_with(job, optimized);
     struct comparison_request request = {before, after, input, job->arguments->runs};
-    signal(SIGCHLD, SIG_DFL); // Were it ignored, the exit statuses would be gone.
     fdotap_error *err = compare_binaries(&request, job->arguments->output, ret_report);
     if (err && err->code == FDOTAP_ERR_MISMATCH)
         error_with_hint(err,
@@ -322,6 +359,9 @@ static fdotap_error *run_job(const struct job *job) {
     }
     g_autoptr(fdotap_recording) recording = NULL;
     TRY(record_command(arguments, &recording));
+    signal(SIGCHLD, SIG_DFL); // Were it ignored, the exit statuses of later runs would be gone.
+    if (input && is_short(recording))
+        TRY(lengthen_training(arguments, input, recording));
     const char *profile = arguments->profile;
     if (!profile)
         TRY(scratch_create(arguments->output, ".fdata", &profile));

@@ -49,7 +49,10 @@ def fake_bolt(path, body):
 def test_from_command_to_compared_binary(app):
     result = optimize("-o", "fast", "--runs", 2, "--", "./app", input="ab")
     assert "several times" in result.stderr.splitlines()[0]
-    assert runs() == [f"{side} 195" for side in ("old", "old", "new", "new", "old")]
+    recorded = re.search(r"recorded (\d+) times", result.stderr)
+    sides = ["old"] * (int(recorded[1]) if recorded else 1) + ["old", "new", "new", "old"]
+    assert runs() == [f"{side} 195" for side in sides]
+    assert result.stdout.count("./app") == 1
     assert re.search(r"exit status +the same\noutput +the same", result.stdout)
     assert re.search(r"95% confidence interval [-+][\d.]+% to [-+][\d.]+%", result.stdout)
     assert files() == {"fast"}
@@ -123,7 +126,7 @@ def test_the_newest_llvm_bolt_gets_the_flags(app):
     fake_bolt("second/llvm-bolt-19", 'printf "%s\\n" "$@" >flags; echo BOLT-ERROR: no >&2; exit 1')
     path = {**os.environ, "PATH": f"{Path.cwd()}/first:{Path.cwd()}/second"}
     given = ["--bolt-flags", "--reorder-blocks=none '-skip-funcs=a b'", "--bolt-flags=-icf"]
-    errors = optimize("-o", "fast", *given, "./app", env=path, status=1).stderr
+    errors = optimize("-o", "fast", "--no-compare", *given, "./app", env=path, status=1).stderr
     assert "llvm-bolt-19 failed: BOLT-ERROR: no" in errors
     flags = Path("flags").read_text().splitlines()
     assert flags[-3:] == ["--reorder-blocks=none", "-skip-funcs=a b", "-icf"]
@@ -138,10 +141,10 @@ def test_the_newest_llvm_bolt_gets_the_flags(app):
 def test_a_signal_leaves_no_files(app):
     waiting = fake_bolt("bin/llvm-bolt", "touch bin/started; exec sleep 60")
     with subprocess.Popen(
-        [FDOTAP, "optimize", "-o", "fast", "./app"],
+        [FDOTAP, "optimize", "-o", "fast", "--no-compare", "./app"],
         stdin=subprocess.DEVNULL,
         env={**os.environ, "LLVM_BOLT": waiting},
-        start_new_session=True,
+        process_group=0,
     ) as process:
         while not Path("bin/started").exists() and process.poll() is None:
             time.sleep(0.01)

@@ -22,7 +22,7 @@ int main(int argc, char **argv) {
     fprintf(runs, "%s %u\n", is_new ? "new" : "old", sum);
     fclose(runs);
 
-    for (int i = 0; i < 5000000; i++)
+    for (int i = 0; i < 30000000; i++)
         sum = step(sum + i);
     if (strcmp(quirk, is_new ? "slower" : "faster") == 0)
         usleep(300000);
