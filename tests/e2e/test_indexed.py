@@ -89,7 +89,7 @@ def random_profile(rng, kind):
 @pytest.mark.parametrize("kind", [":fe", ":ir", ":csir", ":ir\n:entry_first"])
 def test_merge_equals_llvm_profdata(kind):
     rng = random.Random(kind)
-    inputs = [(weight, from_text(f"in{weight}", random_profile(rng, kind))) for weight in (1, 2, 7)]
+    inputs = [(weight, from_text(f"in{weight}", random_profile(rng, kind))) for weight in (2, 1, 7)]
     assert "do not fit" in merge_both_ways(*inputs)
     for options in ([], ["--showcs"]):
         assert as_llvm_sees("ours.profdata", *options) == as_llvm_sees("theirs.profdata", *options)
