@@ -1,0 +1,90 @@
+# Turns one --help text into a man page. Takes the variables name, summary, version and related.
+
+function escaped(text) {
+    gsub(/\\/, "\\e", text)
+    gsub(/-/, "\\-", text)
+    gsub(/'/, "\\(aq", text)
+    sub(/ +$/, "", text)
+    return "\\&" text
+}
+
+function begin(title) {
+    if (section == title)
+        return
+    if (section == "EXAMPLES")
+        print ".EE"
+    section = title
+    print ".SH " title
+    if (section == "EXAMPLES")
+        print ".EX"
+}
+
+BEGIN {
+    print ".TH " toupper(name) " 1 \"\" \"" version "\" \"fdotap manual\""
+    print ".nh\n.ad l"
+    begin("NAME")
+    print name " \\- " tolower(substr(summary, 1, 1)) substr(summary, 2)
+}
+
+sub(/^(Usage|  or): +/, "") {
+    begin("SYNOPSIS")
+    print escaped($0) "\n.br"
+    next
+}
+
+/^ *$/ {
+    after_blank = 1
+    next
+}
+
+/^Examples?:$/ {
+    begin("EXAMPLES")
+    next
+}
+
+section == "EXAMPLES" && sub(/^  /, "") {
+    print escaped($0)
+    next
+}
+
+# A heading among the options.
+/^ ?[^ ].*:$/ {
+    begin("OPTIONS")
+    sub(/^ /, "")
+    sub(/:$/, "")
+    print ".SS " escaped($0)
+    next
+}
+
+# An option or a command, then two blanks or more, then what it does.
+/^ +-/ || (name == "fdotap" && /^  [a-z]/) {
+    begin(name == "fdotap" ? "COMMANDS" : "OPTIONS")
+    sub(/^ +/, "")
+    if (match($0, /  +[^ ]/))
+        print ".TP\n\\fB" escaped(substr($0, 1, RSTART - 1)) "\\fR\n" \
+            escaped(substr($0, RSTART + RLENGTH - 1))
+    else
+        print escaped($0)
+    after_blank = 0
+    next
+}
+
+{
+    if (section == "SYNOPSIS")
+        begin("DESCRIPTION")
+    else if (section == "EXAMPLES")
+        begin("NOTES")
+    else if (after_blank)
+        print ".PP"
+    after_blank = 0
+    sub(/^ +/, "")
+    print escaped($0)
+}
+
+END {
+    begin("SEE ALSO")
+    count = split(related, pages, " ")
+    for (i = 1; i <= count; i++)
+        print ".BR \\%" pages[i] " (1)" (i < count ? "," : "")
+    print ".PP\nThe full manual is installed in share/doc/fdotap."
+}
