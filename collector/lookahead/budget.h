@@ -24,7 +24,7 @@ struct budget;
 struct budget *budget_new(double share, uint64_t max_pause);
 void budget_free(struct budget *budget);
 
-// The thread has run for `cpu_time`, until `now`.
+// The thread has run for `cpu_time` at a stretch, until `now`.
 void budget_earn(struct budget *budget, struct purse *purse, pid_t tid, uint64_t cpu_time,
                  uint64_t now);
 
