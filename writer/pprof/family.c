@@ -1,3 +1,10 @@
 #include "writer/family.h"
 
-const struct profile_family pprof_family = {0};
+#include "writer/pprof/pprof.h"
+
+static const struct output_format outputs[] = {
+    {"pprof", "pb.gz", "pprof's format, for viewers and profile stores", pprof_write},
+    {0},
+};
+
+const struct profile_family pprof_family = {.outputs = outputs};

@@ -5,6 +5,7 @@
 #include "writer/binary_choice.h"
 #include "writer/report/view.h"
 
+#include <errno.h>
 #include <math.h>
 #include <xxhash.h>
 
@@ -78,30 +79,75 @@ static fdotap_error *add_recording(struct tally *tally, const struct difference_
     g_autoptr(GPtrArray) views = NULL;
     TRY(views_open(side->recording, options, &views));
     const struct binary_view *main = views_main(views);
-    if (main && !main->job && tally->by_function)
-        return error_with_hint(error_new(FDOTAP_ERR_NOT_FOUND, "%s", main->absence),
-                               "name the file that ran with --binary");
     if (main && !main->job)
         log_warning("%s: %s; its code is compared by file offset", side->name, main->absence);
-    // A profile describes one binary.
-    bool is_main_only = tally->by_function || g_hash_table_contains(options, OPTION_BINARY);
+    bool is_main_only = g_hash_table_contains(options, OPTION_BINARY);
     for (size_t i = 0; i < views->len; i++)
         if (views->pdata[i] == main || !is_main_only)
             add_view(tally, views->pdata[i], of_branches);
     return NULL;
 }
 
+static const struct profile_family *family_of(const struct profile_reader *wanted) {
+    for (const struct profile_family *const *family = profile_families; *family; family++)
+        for (const struct profile_reader *r = (*family)->readers; r && r->name; r++)
+            if (r == wanted)
+                return *family;
+    g_assert_not_reached();
+}
+
+static fdotap_error *write_to_memory(const struct output_format *format, conversion *job,
+                                     GBytes **ret) {
+    char *data = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&data, &size);
+    if (!out)
+        return error_from_errno(errno, "cannot convert to %s", format->name);
+    fdotap_error *err = format->write(job, out);
+    fclose(out);
+    *ret = g_bytes_new_with_free_func(data, size, free, data);
+    return err;
+}
+
+// Formats count different things, so a recording meets a profile as the profile it would give.
+static fdotap_error *add_converted(struct tally *tally, const fdotap_recording *recording,
+                                   GHashTable *options, const struct profile_reader *reader) {
+    g_autoptr(conversion) job = NULL;
+    TRY(conversion_choose(recording, options, &job));
+    g_autoptr(fdotap_error) failure = NULL;
+    for (const struct output_format *format = family_of(reader)->outputs; format->name; format++) {
+        g_autoptr(GBytes) written = NULL;
+        g_autoptr(fdotap_error) err = write_to_memory(format, job, &written);
+        if (err) {
+            failure = failure ?: g_steal_pointer(&err);
+        } else if (reader->recognizes(g_bytes_get_data(written, NULL),
+                                      MIN(g_bytes_get_size(written), INPUT_HEAD_SIZE))) {
+            void *profile;
+            TRY(reader->read(written, &profile));
+            err = reader->each_count(profile, add_count, tally);
+            reader->free(profile);
+            return g_steal_pointer(&err);
+        }
+    }
+    return failure ? g_steal_pointer(&failure)
+                   : error_new(FDOTAP_ERR_UNSUPPORTED, "a recording gives no %s", reader->name);
+}
+
+static fdotap_error *add_side(struct tally *tally, const struct difference_side *side,
+                              const struct difference_side *other, GHashTable *options) {
+    if (side->profile)
+        return side->profile->reader->each_count(side->profile->profile, add_count, tally);
+    if (other->profile)
+        return add_converted(tally, side->recording, options, other->profile->reader);
+    return add_recording(tally, side, options,
+                         has_branches(side->recording) && has_branches(other->recording));
+}
+
 static fdotap_error *add_sides(struct tally *tally, const struct difference_side sides[2],
                                GHashTable *options) {
-    bool of_branches = true;
-    for (size_t i = 0; i < 2; i++)
-        of_branches &= !sides[i].recording || has_branches(sides[i].recording);
     for (; tally->side < 2; tally->side++) {
         const struct difference_side *side = &sides[tally->side];
-        const profile_file *file = side->profile;
-        TRY(error_in(file ? file->reader->each_count(file->profile, add_count, tally)
-                          : add_recording(tally, side, options, of_branches),
-                     "%s", side->name));
+        TRY(error_in(add_side(tally, side, &sides[1 - tally->side], options), "%s", side->name));
         if (tally->totals[tally->side] == 0)
             return error_with_hint(
                 error_new(FDOTAP_ERR_NO_SAMPLES, "%s has no counts to compare", side->name),
@@ -151,7 +197,7 @@ static void clear_function(void *function) {
 
 // The readers of one family share a model, and so the meaning of a place.
 static bool are_of_one_kind(const profile_file *a, const profile_file *b) {
-    return a && b ? a->reader->each_count == b->reader->each_count : a == b;
+    return !a || !b || a->reader->each_count == b->reader->each_count;
 }
 
 fdotap_error *difference_new(const struct difference_side sides[2], GHashTable *options,

@@ -20,7 +20,7 @@ struct moved_function {
 
 typedef struct difference {
     double overlap, function_overlap;
-    bool by_function;  // The two are of different kinds, so only whole functions compare.
+    bool by_function;  // Two profiles of different kinds: only whole functions compare.
     GArray *functions; // struct moved_function: those that differ, the most moved first.
 } difference;
 

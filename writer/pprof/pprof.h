@@ -1,0 +1,15 @@
+// pprof's format: a gzipped protocol buffer, `Profile` of profile.proto. Unlike the optimizers'
+// formats it holds every binary of the recording, the chosen one first.
+//
+//     Profile   1 sample types   2 samples   3 mappings   4 locations   5 functions   6 strings
+//     Sample    one location, and a value for each type: samples and, if any, taken branches
+//     Location  a mapping, an address, and lines from the innermost inlined function outwards
+//
+// A recording has no call stacks, so a sample's stack is its inline stack alone.
+#pragma once
+
+#include "writer/conversion.h"
+
+#include <stdio.h>
+
+fdotap_error *pprof_write(conversion *job, FILE *out);
