@@ -19,6 +19,7 @@ static void task_clear(void *pointer) {
     struct unit_task *task = pointer;
     g_clear_pointer(&task->scopes, g_ptr_array_unref);
     g_clear_pointer(&task->functions, g_ptr_array_unref);
+    g_clear_pointer(&task->statements, g_array_unref);
     fdotap_error_free(task->error);
 }
 
@@ -110,6 +111,9 @@ static fdotap_error *gather(inline_stacks *stacks, unsigned flags) {
         }
         if (task->damage)
             unit_report_damage(storage->index, unit_of(storage, task), task->damage);
+        if (task->statements && !task->damage)
+            g_array_append_vals(stacks->statements, task->statements->data, task->statements->len);
+        g_clear_pointer(&task->statements, g_array_unref);
         for (size_t i = 0; i < task->scopes->len; i++)
             ((struct inline_scope *)task->scopes->pdata[i])->index = stacks->scope_count++;
     }
@@ -127,6 +131,7 @@ fdotap_error *inline_stacks_find(debug_info *info, const uint64_t *addresses, si
     g_array_set_clear_func(storage->tasks, task_clear);
     g_autoptr(inline_stacks) stacks = g_new(inline_stacks, 1);
     *stacks = (inline_stacks){g_new0(struct source_location, count), count, .storage = storage};
+    stacks->statements = g_array_new(false, false, sizeof(struct source_statement));
 
     g_autofree uint32_t *owners = g_new(uint32_t, count);
     g_autofree bool *has_row = g_new0(bool, count);
@@ -145,6 +150,7 @@ void inline_stacks_free(inline_stacks *stacks) {
     g_ptr_array_unref(stacks->storage->string_chunks);
     unit_index_unref(stacks->storage->index);
     g_free(stacks->storage);
+    g_array_unref(stacks->statements);
     g_free(stacks->locations);
     g_free(stacks);
 }

@@ -50,9 +50,17 @@ struct source_location {
     struct source_position position;
 };
 
+// A statement begins just before the address, whichever statement the instruction there belongs to.
+// DWARF does not say in which scope.
+struct source_statement {
+    size_t index; // Of the address.
+    struct source_position position;
+};
+
 typedef struct inline_stacks {
     struct source_location *locations; // One for each address, in their order.
     size_t count, scope_count;
+    GArray *statements;             // struct source_statement, in the order of the line programs.
     struct inline_storage *storage; // Everything pointed to; it does not need the debug_info.
 } inline_stacks;
 
@@ -62,6 +70,8 @@ enum inline_stacks_flags {
     // A missing .dwo costs its unit, with a warning, instead of failing the call. For views, which
     // can live with holes that a profile should not have.
     INLINE_STACKS_BEST_EFFORT = 1 << 2,
+    // For GCC's units, also give statements and file names. Other compilers mark no statements.
+    INLINE_STACKS_STATEMENTS = 1 << 3,
 };
 
 // `addresses` are link-time addresses in ascending order, and may repeat. Fails as

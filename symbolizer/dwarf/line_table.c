@@ -19,7 +19,8 @@ bool line_table_open(const struct line_sections *sections, uint64_t offset,
     struct cursor header = cursor_slice(&c, cursor_le(&c, ret->offset_size));
     ret->program = cursor_slice(&c, cursor_left(&c));
     ret->instruction_size = cursor_u8(&header);
-    cursor_bytes(&header, ret->version >= 4 ? 2 : 1); // Operations per instruction; is_stmt.
+    cursor_bytes(&header, ret->version >= 4); // Operations per instruction.
+    ret->default_is_statement = cursor_u8(&header);
     ret->line_base = (int8_t)cursor_u8(&header);
     ret->line_range = cursor_u8(&header);
     ret->opcode_base = cursor_u8(&header);
@@ -31,13 +32,13 @@ bool line_table_open(const struct line_sections *sections, uint64_t offset,
 struct machine {
     struct line_row now; // The registers; `start` is the address.
     struct line_row last;
-    bool has_last, is_dropped;
+    bool has_last, is_dropped, default_is_statement;
     line_row_fn *visit;
     void *context;
 };
 
 static void start_sequence(struct machine *m) {
-    m->now = (struct line_row){.file = 1, .line = 1};
+    m->now = (struct line_row){.file = 1, .line = 1, .is_statement = m->default_is_statement};
     m->has_last = m->is_dropped = false;
 }
 
@@ -48,7 +49,7 @@ static inline void append_row(struct machine *m) {
         m->has_last = true;
     } else if (m->now.start < m->last.start) {
         m->is_dropped = true;
-    } else if (m->now.start > m->last.start && !m->is_dropped) {
+    } else if ((m->now.start > m->last.start || m->last.is_statement) && !m->is_dropped) {
         m->last.end = m->now.start;
         m->visit(&m->last, m->context);
     }
@@ -76,7 +77,8 @@ static void run_extended_opcode(struct machine *m, struct cursor *program) {
 }
 
 bool line_table_run(const struct line_table *table, line_row_fn *visit, void *context) {
-    struct machine m = {.visit = visit, .context = context};
+    struct machine m = {
+        .default_is_statement = table->default_is_statement, .visit = visit, .context = context};
     start_sequence(&m);
     struct cursor c = table->program;
     const uint64_t step = table->instruction_size;
@@ -107,6 +109,9 @@ bool line_table_run(const struct line_table *table, line_row_fn *visit, void *co
             break;
         case DW_LNS_set_column:
             m.now.column = cursor_uleb(&c);
+            break;
+        case DW_LNS_negate_stmt:
+            m.now.is_statement = !m.now.is_statement;
             break;
         case DW_LNS_const_add_pc:
             m.now.start += step * ((255U - table->opcode_base) / table->line_range);

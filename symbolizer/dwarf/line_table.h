@@ -16,6 +16,7 @@ struct line_table {
     uint16_t version;
     uint8_t offset_size, instruction_size, line_range, opcode_base;
     int8_t line_base;
+    bool default_is_statement;
     const uint8_t *operand_counts; // Of the standard opcodes, from 1.
     struct cursor file_tables, program;
 };
@@ -23,10 +24,12 @@ struct line_table {
 // Reads the header at `offset`. False if it is damaged.
 bool line_table_open(const struct line_sections *sections, uint64_t offset, struct line_table *ret);
 
-// Of several rows at one address only the last comes out, so `start` is below `end`.
+// Of several rows at one address the last has the code. The others come out, with `end` equal to
+// `start`, only if they begin a statement.
 struct line_row {
     uint64_t sequence_start, start, end;
     uint32_t file, line, column, discriminator;
+    bool is_statement;
 };
 typedef void line_row_fn(const struct line_row *row, void *context);
 

@@ -32,7 +32,7 @@ static bool open_line_table(struct walk *walk, Dwarf_Die *head, struct line_tabl
 
 // After LTO or dwz, a declaration lies in another unit, which has its own list of files.
 static const char *file_path(struct walk *walk, Dwarf_CU *unit, uint64_t number) {
-    if (!unit || !(walk->batch->flags & INLINE_STACKS_FILES))
+    if (!unit || !(walk->batch->flags & INLINE_STACKS_FILES || walk->task->statements))
         return NULL;
     Dwarf *file = dwarf_cu_getdwarf(unit);
     if (file != walk->reader->main.dwarf && file != walk->reader->supplement.dwarf)
@@ -216,6 +216,11 @@ static void find_scopes(struct walk *walk) {
         walk_below(walk, &g_array_index(postponed, Dwarf_Die, i));
 }
 
+static struct source_position position_of(struct walk *walk, const struct line_row *row) {
+    return (struct source_position){row->line, row->column, row->discriminator,
+                                    file_path(walk, walk->unit.head.cu, row->file)};
+}
+
 static void take_row(const struct line_row *row, void *context) {
     struct walk *walk = context;
     const struct batch *batch = walk->batch;
@@ -229,13 +234,15 @@ static void take_row(const struct line_row *row, void *context) {
     if (!walk->is_live)
         return;
     size_t i = walk->next_address;
+    if (task->statements && row->is_statement && i < task->end &&
+        batch->addresses[i] == row->start && batch->owners[i] == task->unit && !batch->has_row[i])
+        g_array_append_val(task->statements,
+                           ((struct source_statement){i, position_of(walk, row)}));
     for (; i < task->end && batch->addresses[i] < row->end; i++) {
         if (batch->owners[i] != task->unit || batch->has_row[i])
             continue;
         batch->has_row[i] = true;
-        batch->locations[i].position =
-            (struct source_position){row->line, row->column, row->discriminator,
-                                     file_path(walk, walk->unit.head.cu, row->file)};
+        batch->locations[i].position = position_of(walk, row);
     }
     walk->next_address = i;
 }
@@ -279,6 +286,8 @@ void unit_task_run(struct unit_task *task, const struct batch *batch, struct uni
     task->name = entry_string(&walk.unit.tree, DW_AT_name);
     task->producer = entry_string(&walk.unit.tree, DW_AT_producer);
     task->lacks_decl_lines = !task->error && !unit_has_decl_lines(&walk.unit.tree);
+    if (batch->flags & INLINE_STACKS_STATEMENTS && g_str_has_prefix(task->producer ?: "", "GNU "))
+        task->statements = g_array_new(false, false, sizeof(struct source_statement));
     find_scopes(&walk);
     if (!task->damage && !(batch->flags & INLINE_STACKS_FUNCTIONS_ONLY))
         find_positions(&walk);
