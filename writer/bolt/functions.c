@@ -190,15 +190,32 @@ static void settle_boundaries(bolt_functions *result, GArray *functions, size_t 
             all[count++] = *next;
     }
     result->count = count;
-    result->starts = g_new(uint64_t, count);
     for (size_t i = 0; i < count; i++) {
         if (i + 1 < count)
             all[i].end = MIN(all[i].end, all[i + 1].address);
         uint64_t room = all[i].end - all[i].address;
         all[i].size = all[i].size ? MIN(all[i].size, room) : room;
         all[i].next_relative = i;
-        result->starts[i] = all[i].address;
     }
+}
+
+static size_t slice_of(const bolt_functions *functions, uint64_t address) {
+    return (address - functions->all[0].address) >> functions->slice_bits;
+}
+
+// A search of all functions would miss the cache at nearly every step.
+static void cut_slices(bolt_functions *functions) {
+    if (!functions->count)
+        return;
+    uint64_t last = functions->all[functions->count - 1].address;
+    while (slice_of(functions, last) > functions->count)
+        functions->slice_bits++;
+    functions->slice_count = slice_of(functions, last) + 1;
+    uint32_t *before = functions->before_slice = g_new0(uint32_t, functions->slice_count + 1);
+    for (size_t i = 0; i < functions->count; i++)
+        before[slice_of(functions, functions->all[i].address) + 1]++;
+    for (size_t slice = 0; slice < functions->slice_count; slice++)
+        before[slice + 1] += before[slice];
 }
 
 // The length of NAME in NAME.cold, NAME.warm or either with a number after it. Else 0.
@@ -279,6 +296,7 @@ fdotap_error *bolt_functions_load(const elf_file *binary, bolt_functions **ret) 
     add_stubs(&l);
     g_array_append_vals(functions, plt_headers->data, plt_headers->len);
     settle_boundaries(result, functions, sorted);
+    cut_slices(result);
     link_relatives(result);
     *ret = g_steal_pointer(&result);
     return NULL;
@@ -290,7 +308,7 @@ void bolt_functions_free(bolt_functions *functions) {
     symbol_table_deinit(&functions->table);
     g_array_unref(functions->inner_symbols);
     g_free(functions->all);
-    g_free(functions->starts);
+    g_free(functions->before_slice);
     g_free(functions);
 }
 
@@ -298,6 +316,11 @@ const struct bolt_function *bolt_function_at(const bolt_functions *functions, ui
                                              const struct bolt_function *guess) {
     if (guess && address >= guess->address && address < guess->end)
         return guess;
-    size_t below = COUNT_UP_TO(functions->starts, functions->count, , address);
-    return below && address < functions->all[below - 1].end ? &functions->all[below - 1] : NULL;
+    if (!functions->count || address < functions->all[0].address)
+        return NULL;
+    const uint32_t *before =
+        &functions->before_slice[MIN(slice_of(functions, address), functions->slice_count - 1)];
+    size_t below = before[0] + COUNT_UP_TO(functions->all + before[0], before[1] - before[0],
+                                           .address, address);
+    return address < functions->all[below - 1].end ? &functions->all[below - 1] : NULL;
 }

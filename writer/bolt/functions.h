@@ -34,7 +34,11 @@ typedef struct bolt_functions {
     symbol_table table;
     struct bolt_function *all; // By address.
     size_t count;
-    uint64_t *starts;      // Their addresses again, packed for searching.
+    // The addresses from the first function on are cut into about `count` equal slices. For each,
+    // and for one more, this has how many functions start before it.
+    uint32_t *before_slice;
+    size_t slice_count;
+    unsigned slice_bits;
     GArray *inner_symbols; // Addresses (uint64_t) inside functions that have a symbol, sorted.
 } bolt_functions;
 
