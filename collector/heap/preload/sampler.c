@@ -24,11 +24,12 @@ enum {
     CLAIM_ATTEMPTS = 8,
 
     // The interval starts small, for evidence on small heaps. It doubles with each so much debt
-    // (see charge_sample) and each so many live samples.
+    // (see charge_sample) and each so many live samples. The credit is generous because long-lived
+    // data is mostly made in a burst at start-up.
     LEAST_INTERVAL = 4096,
     MAX_DOUBLINGS = 18,
-    DEBT_PER_DOUBLING_NS = 150 * 1000 * 1000,
-    LIVE_PER_DOUBLING = 12 * 1024,
+    DEBT_PER_DOUBLING_NS = 500 * 1000 * 1000,
+    LIVE_PER_DOUBLING = 16 * 1024,
 
     // About a hundred times what it takes to unwind a frame, and the rest of a sample in frames.
     DEBT_PER_FRAME_NS = 15 * 1000,

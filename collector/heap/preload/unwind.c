@@ -5,7 +5,7 @@
 
 // The bounds of our own code, from the linker.
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-extern const char __etext[] __attribute__((visibility("hidden")));
+extern const char _etext[] __attribute__((visibility("hidden")));
 
 static __thread struct {
     uint64_t *stack;
@@ -27,7 +27,7 @@ const void *__wrap__Unwind_Find_FDE(void *address, void *bases) {
 
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *unused) {
     uintptr_t address = _Unwind_GetIP(context);
-    if (address && (address < (uintptr_t)__ehdr_start || address >= (uintptr_t)__etext))
+    if (address && (address < (uintptr_t)__ehdr_start || address >= (uintptr_t)_etext))
         walk.stack[walk.depth++] = address;
     return --walk.steps_left ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
