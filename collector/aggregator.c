@@ -21,6 +21,7 @@ struct aggregator {
     fdotap_recording *recording; // Its binaries stay for good; aggregator_take moves their counts.
     mapped_files *files;
     processes *spaces;
+    branch_stacks *stacks;
     heap_blocks *blocks;
     data_accesses *accesses;
     uint64_t tallies[TALLIES];
@@ -88,7 +89,7 @@ static void count_sample(aggregator *counts, const struct event *event) {
     count_ip(counts, event, is_second_half);
     if (sample->branch_count)
         counts->tallies[DROPPED] +=
-            branch_stack_count(counts->spaces, event->pid, sample, is_second_half);
+            branch_stacks_count(counts->stacks, event->pid, sample, is_second_half);
     if (sample->access_count)
         data_accesses_count(counts->accesses, counts->spaces, event->pid, sample);
 }
@@ -96,6 +97,9 @@ static void count_sample(aggregator *counts, const struct event *event) {
 static void take(struct event_sink *sink, const struct event *event) {
     aggregator *counts = (aggregator *)sink;
     heap_blocks_take(counts->blocks, counts->spaces, event);
+    if (event->kind == EVENT_MAPPING || event->kind == EVENT_FORK || event->kind == EVENT_NAME ||
+        event->kind == EVENT_EXIT)
+        branch_stacks_flush(counts->stacks);
     if (processes_update(counts->spaces, event))
         heap_blocks_end_process(counts->blocks, event->pid);
     if (event->kind == EVENT_SAMPLE)
@@ -109,6 +113,7 @@ aggregator *aggregator_new(const struct aggregator_options *options) {
     *counts = (aggregator){{take}, *options, fdotap_recording_new()};
     counts->files = mapped_files_new(counts->recording, &counts->options);
     counts->spaces = processes_new(counts->files, options->is_live);
+    counts->stacks = branch_stacks_new(counts->spaces);
     counts->blocks = heap_blocks_new();
     counts->accesses = data_accesses_new();
     return counts;
@@ -119,6 +124,7 @@ void aggregator_free(aggregator *counts) {
         return;
     data_accesses_free(counts->accesses);
     heap_blocks_free(counts->blocks);
+    branch_stacks_free(counts->stacks);
     processes_free(counts->spaces);
     mapped_files_free(counts->files);
     fdotap_recording_free(counts->recording);
@@ -132,6 +138,7 @@ struct event_sink *aggregator_sink(aggregator *counts) {
 fdotap_recording *aggregator_take(aggregator *counts, bool is_last) {
     if (is_last)
         heap_blocks_end_all(counts->blocks);
+    branch_stacks_flush(counts->stacks);
     data_accesses_flush(counts->accesses);
     end_event_run(counts);
     for (size_t i = 0; i < TALLIES; i++)

@@ -1,42 +1,108 @@
 #include "collector/branch_stacks.h"
 
-enum { BATCH_ROWS = 64 };
+// The triples lie close together behind a small index, so that the hot ones stay in the CPU's
+// cache.
+enum { INDEX_BITS = 17, MAX_PROBES = 32, MAX_TRIPLES = (1 << 15) - 1 };
+enum { PART_SIZE = 64, BATCH_ROWS = 64 };
 
-struct walk {
-    processes *table;
+struct triple {
+    uint64_t from, to, next_from; // The last may be ADDRESS_NONE.
     uint32_t pid;
-    struct mapped_code range; // The last one hit: most addresses are in it again.
-    struct recorded_binary *batch_binary;
-    size_t batch_size;
-    struct count_row batch[BATCH_ROWS];
+    uint32_t count, second_half, mispredicts;
 };
 
-static inline struct location locate(struct walk *walk, uint64_t address) {
-    if (G_UNLIKELY(address - walk->range.start >= walk->range.size)) {
-        const struct mapped_code *range = processes_find_code(walk->table, walk->pid, address);
-        if (!range)
+struct branch_stacks {
+    processes *table;
+    uint64_t entries; // Since the last flush, which keeps the triples' counts within 32 bits.
+    struct mapped_code range; // The last one hit: most addresses are in it again.
+    uint32_t range_pid;
+    struct recorded_binary *batch_binary;
+    size_t batch_size, triple_count;
+    struct count_row batch[BATCH_ROWS];
+    uint16_t index[(1 << INDEX_BITS) + MAX_PROBES]; // A triple's number, from 1, or 0.
+    uint32_t positions[MAX_TRIPLES + 1];            // In the index, so that a flush costs little.
+    struct triple triples[MAX_TRIPLES + 1];
+};
+
+branch_stacks *branch_stacks_new(processes *table) {
+    branch_stacks *stacks = g_new0(branch_stacks, 1);
+    stacks->table = table;
+    return stacks;
+}
+
+void branch_stacks_free(branch_stacks *stacks) {
+    g_free(stacks);
+}
+
+static inline struct location locate(branch_stacks *stacks, uint32_t pid, uint64_t address) {
+    struct mapped_code *range = &stacks->range;
+    if (address - range->start >= range->size || pid != stacks->range_pid) {
+        const struct mapped_code *found = processes_find_code(stacks->table, pid, address);
+        if (!found)
             return (struct location){NULL, ADDRESS_OUTSIDE};
-        walk->range = *range;
+        *range = *found;
+        stacks->range_pid = pid;
     }
-    return (struct location){walk->range.binary, address - walk->range.start + walk->range.offset};
+    return (struct location){range->binary, address - range->start + range->offset};
 }
 
-static void flush(struct walk *walk) {
-    if (walk->batch_size)
-        count_table_add(&walk->batch_binary->branches, walk->batch, walk->batch_size);
-    walk->batch_size = 0;
+static void end_batch(branch_stacks *stacks) {
+    if (stacks->batch_size)
+        count_table_add(&stacks->batch_binary->branches, stacks->batch, stacks->batch_size);
+    stacks->batch_size = 0;
 }
 
-static inline struct count_row *next_row(struct walk *walk, struct recorded_binary *binary) {
-    if (binary != walk->batch_binary || walk->batch_size == BATCH_ROWS) {
-        flush(walk);
-        walk->batch_binary = binary;
+static void add_row(branch_stacks *stacks, struct recorded_binary *binary, uint64_t source,
+                    uint64_t target, uint64_t next_source, const struct triple *counts) {
+    if (binary != stacks->batch_binary || stacks->batch_size == BATCH_ROWS)
+        end_batch(stacks);
+    stacks->batch_binary = binary;
+    stacks->batch[stacks->batch_size++] = (struct count_row){
+        {source, target, next_source}, {counts->count, counts->second_half, counts->mispredicts}};
+}
+
+static uint64_t offset_in(const struct recorded_binary *binary, struct location where) {
+    return where.binary == binary ? where.offset : ADDRESS_OUTSIDE;
+}
+
+static void place(branch_stacks *stacks, const struct triple *triple) {
+    struct location source = locate(stacks, triple->pid, triple->from);
+    struct location target = locate(stacks, triple->pid, triple->to);
+    if (source.binary && source.binary != target.binary)
+        add_row(stacks, source.binary, source.offset, ADDRESS_OUTSIDE, ADDRESS_NONE, triple);
+    if (!target.binary)
+        return;
+    uint64_t next = triple->next_from;
+    if (next != ADDRESS_NONE)
+        next = offset_in(target.binary, locate(stacks, triple->pid, next));
+    add_row(stacks, target.binary, offset_in(target.binary, source), target.offset, next, triple);
+}
+
+void branch_stacks_flush(branch_stacks *stacks) {
+    for (size_t i = 1; i <= stacks->triple_count; i++) {
+        place(stacks, &stacks->triples[i]);
+        stacks->index[stacks->positions[i]] = 0;
     }
-    return &walk->batch[walk->batch_size++];
+    end_batch(stacks);
+    stacks->triple_count = stacks->entries = 0;
+    stacks->range.size = 0;
 }
 
-static inline uint64_t offset_in(const struct recorded_binary *binary, struct location place) {
-    return place.binary == binary ? place.offset : ADDRESS_OUTSIDE;
+static inline struct triple *find_or_add(branch_stacks *stacks, uint32_t pid, uint64_t from,
+                                         uint64_t to, uint64_t next_from) {
+    uint64_t mixed = from + (to << 11) + (next_from << 22) + ((uint64_t)pid << 33);
+    size_t home = mixed * UINT64_C(0x9e3779b97f4a7c15) >> (64 - INDEX_BITS), position = home;
+    for (; stacks->index[position] && position < home + MAX_PROBES; position++) {
+        struct triple *triple = &stacks->triples[stacks->index[position]];
+        if (G_LIKELY(!((triple->from ^ from) | (triple->to ^ to) | (triple->next_from ^ next_from) |
+                       (triple->pid ^ pid))))
+            return triple;
+    }
+    // After too many probes this displaces another triple, which is still counted at the flush.
+    size_t number = stacks->index[position] = ++stacks->triple_count;
+    stacks->positions[number] = position;
+    stacks->triples[number] = (struct triple){from, to, next_from, pid};
+    return &stacks->triples[number];
 }
 
 static inline bool is_wrong_path(const struct branch_entry *entry) {
@@ -50,40 +116,45 @@ static bool starts_with_skylake_copy(const struct sample_event *sample) {
            entries[0].to == entries[1].to && entries[0].to > entries[0].from;
 }
 
-size_t branch_stack_count(processes *table, uint32_t pid, const struct sample_event *sample,
-                          bool is_second_half) {
-    struct walk walk; // The batch needs no clearing.
-    walk.table = table;
-    walk.pid = pid;
-    walk.range = (struct mapped_code){0};
-    walk.batch_binary = NULL;
-    walk.batch_size = 0;
-    size_t dropped = starts_with_skylake_copy(sample);
-    struct location newer = {0};
-    bool has_newer = false;
-    for (size_t i = dropped; i < sample->branch_count; i++) {
-        const struct branch_entry *entry = &sample->branches[i];
-        uint64_t either = entry->from | entry->to;
-        if (G_UNLIKELY(!either || is_wrong_path(entry))) {
-            has_newer &= either != 0; // Nothing is known about the code around an empty entry.
+// Returns the number of entries left out. Lookups come first, so that none waits for an increment.
+static size_t count_part(branch_stacks *stacks, uint32_t pid, const struct branch_entry *entries,
+                         size_t count, bool is_second_half, uint64_t *newer_from) {
+    if (stacks->entries > INT32_MAX || stacks->triple_count + count > MAX_TRIPLES)
+        branch_stacks_flush(stacks);
+    stacks->entries += count;
+    struct triple *found[PART_SIZE];
+    size_t dropped = 0;
+    uint64_t next_from = *newer_from;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t either = entries[i].from | entries[i].to;
+        found[i] = &stacks->triples[0]; // Never placed.
+        if (G_UNLIKELY(!either || is_wrong_path(&entries[i]))) {
+            if (!either) // Nothing is known about the code around an empty entry.
+                next_from = ADDRESS_NONE;
             dropped++;
             continue;
         }
         if (G_UNLIKELY(either >> 63))
             continue; // The kernel returns to where it was entered, so the neighbours form a range.
-        struct location source = locate(&walk, entry->from), target = locate(&walk, entry->to);
-        uint64_t mispredicts = entry->flags & BRANCH_FLAG_MISPREDICTED;
-        if (target.binary)
-            *next_row(&walk, target.binary) =
-                (struct count_row){{offset_in(target.binary, source), target.offset,
-                                    has_newer ? offset_in(target.binary, newer) : ADDRESS_NONE},
-                                   {1, is_second_half, mispredicts}};
-        if (source.binary && source.binary != target.binary)
-            *next_row(&walk, source.binary) = (struct count_row){
-                {source.offset, ADDRESS_OUTSIDE, ADDRESS_NONE}, {1, is_second_half, mispredicts}};
-        newer = source;
-        has_newer = true;
+        found[i] = find_or_add(stacks, pid, entries[i].from, entries[i].to, next_from);
+        next_from = entries[i].from;
     }
-    flush(&walk);
+    for (size_t i = 0; i < count; i++) {
+        found[i]->count++;
+        found[i]->second_half += is_second_half;
+        found[i]->mispredicts += entries[i].flags & BRANCH_FLAG_MISPREDICTED;
+    }
+    *newer_from = next_from;
+    return dropped;
+}
+
+size_t branch_stacks_count(branch_stacks *stacks, uint32_t pid, const struct sample_event *sample,
+                           bool is_second_half) {
+    size_t dropped = starts_with_skylake_copy(sample);
+    uint64_t newer_from = ADDRESS_NONE;
+    for (size_t i = dropped; i < sample->branch_count; i += PART_SIZE)
+        dropped +=
+            count_part(stacks, pid, sample->branches + i, MIN(sample->branch_count - i, PART_SIZE),
+                       is_second_half, &newer_from);
     return dropped;
 }

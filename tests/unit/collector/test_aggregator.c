@@ -151,6 +151,28 @@ static void test_taking_keeps_the_mappings_only(void **state) {
     assert_script(counts, "ip 1 1002", "/a 2*1");
 }
 
+static void test_a_stack_with_more_triples_than_the_first_table_holds(void **state) {
+    enum { DEPTH = 100000 };
+    g_autofree struct branch_entry *entries = g_new(struct branch_entry, DEPTH);
+    for (uint64_t i = 0; i < DEPTH; i++)
+        entries[DEPTH - 1 - i] = (struct branch_entry){0x1000 + 4 * i, 0x1002 + 4 * i};
+    g_autoptr(aggregator) counts = aggregator_new(&(struct aggregator_options){0});
+    play(aggregator_sink(counts), "map 1 1000 100000 0 /a");
+    struct event event = {EVENT_SAMPLE, 1, 1, .sample = {.branches = entries, DEPTH}};
+    emit(aggregator_sink(counts), &event);
+    emit(aggregator_sink(counts), &event);
+    g_autoptr(fdotap_recording) recording = aggregator_take(counts, true);
+    g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
+    g_autoptr(GArray) rows =
+        count_table_sorted(&((struct recorded_binary *)binaries->pdata[0])->branches);
+    assert_int_equal(rows->len, DEPTH);
+    for (uint64_t i = 0; i < DEPTH - 1; i++) {
+        const struct count_row *row = &g_array_index(rows, struct count_row, i);
+        assert_memory_equal(row->key, ((uint64_t[]){4 * i, 4 * i + 2, 4 * i + 4}), sizeof row->key);
+        assert_int_equal(row->value[BRANCH_COUNT], 2);
+    }
+}
+
 static void test_filters(void **state) {
     const char *commands[] = {"na*", NULL}, *binaries[] = {"lib*.so", NULL};
     g_autoptr(aggregator) counts =
@@ -164,6 +186,7 @@ static void test_filters(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_taking_keeps_the_mappings_only),
+        cmocka_unit_test(test_a_stack_with_more_triples_than_the_first_table_holds),
         cmocka_unit_test(test_filters),
     };
     return RUN_ROWS(test_script, cases) + cmocka_run_group_tests(tests, NULL, NULL);
