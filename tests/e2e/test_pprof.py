@@ -1,9 +1,12 @@
 """convert --pprof, judged by `go tool pprof`."""
 
 import functools
+import gzip
+import io
 import os
 import platform
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -18,15 +21,17 @@ from support.reports import (
 )
 from toolbox import CACHE, conda_environment, perfdata
 
-pytestmark = pytest.mark.plain_only
+GO_CACHE = CACHE / "go-build"
 
 
 @functools.cache
 def pprof_program():
-    """Go builds it on first use, from its own sources."""
+    """Go builds it on first use, from its own sources, which takes over a minute."""
+    if not GO_CACHE.exists() and not os.environ.get("FDOTAP_THOROUGH"):
+        pytest.skip("FDOTAP_THOROUGH=1 builds pprof, once")
     tool("micromamba")
     go = conda_environment("go", "go-nocgo") / "bin" / "go"
-    settings = {"GOCACHE": str(CACHE / "go-build"), "GOPROXY": "off", "GOTOOLCHAIN": "local"}
+    settings = {"GOCACHE": str(GO_CACHE), "GOPROXY": "off", "GOTOOLCHAIN": "local"}
     return run(go, "tool", "-n", "pprof", env=os.environ | settings).stdout.strip()
 
 
@@ -41,6 +46,33 @@ def top(*arguments):
     listing = pprof("-top", "-nodefraction=0", *arguments)
     rows = re.findall(r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+% +(.*)$", listing, re.M)
     return {name: (int(own), int(cumulative)) for own, cumulative, name in rows}
+
+
+def fields(message):
+    """A protocol buffer's values, by field number."""
+    found, stream = defaultdict(list), io.BytesIO(message)
+
+    def number():
+        byte = stream.read(1)[0]
+        return byte if byte < 0x80 else byte - 0x80 + (number() << 7)
+
+    while stream.tell() < len(message):
+        field, is_bytes = divmod(number(), 8)
+        found[field].append(stream.read(number()) if is_bytes else number())
+    return found
+
+
+def test_samples_lead_to_their_functions():
+    """This needs no Go."""
+    at = addresses(biased_program())
+    write_samples("perf.data", biased_program(), [at["main"]] * 300 + [at["seldom"]])
+    fdotap("convert", "perf.data", "--pprof", "out.pb.gz")
+    profile = fields(gzip.decompress(Path("out.pb.gz").read_bytes()))
+    names = {f[1][0]: profile[6][f[2][0]] for f in map(fields, profile[5])}
+    places = {p[1][0]: (p[3][0], names[fields(p[4][-1])[1][0]]) for p in map(fields, profile[4])}
+    counts = {places[sample[1][0]]: sample[2] for sample in map(fields, profile[2])}
+    assert counts == {(at["main"], b"main"): [300], (at["seldom"], b"seldom"): [1]}
+    assert profile[6][0] == b""
 
 
 def test_samples_of_every_binary_with_lines_and_inlined_functions():

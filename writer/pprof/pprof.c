@@ -154,14 +154,17 @@ static void put_mapping(struct encoder *e, const struct binary_view *view, const
     }
     if (addresses->len)
         span.end = MAX(span.end, g_array_index(addresses, uint64_t, addresses->len - 1) + 1);
-    g_autofree char *id = binary_id_to_hex(&view->recorded->id);
+    struct binary_id id = view->recorded->id;
+    if (view->job)
+        elf_file_build_id(view->job->binary, &id);
+    g_autofree char *hex = binary_id_to_hex(&id);
     put_number_field(e->message, MAPPING_ID, ++e->mapping_count);
     put_number_field(e->message, MAPPING_START, span.start);
     put_number_field(e->message, MAPPING_LIMIT, span.end);
     put_number_field(e->message, MAPPING_OFFSET, offset);
     put_number_field(e->message, MAPPING_FILE, string_number(e, view->recorded->path));
-    if (view->recorded->id.kind == BINARY_ID_BUILD)
-        put_number_field(e->message, MAPPING_BUILD_ID, string_number(e, id));
+    if (id.kind == BINARY_ID_BUILD)
+        put_number_field(e->message, MAPPING_BUILD_ID, string_number(e, hex));
     put_number_field(e->message, MAPPING_HAS_FUNCTIONS,
                      view->symbols && symbols_are_complete(view->symbols));
     for (unsigned field = MAPPING_HAS_FILES; field <= MAPPING_HAS_INLINE_FRAMES; field++)

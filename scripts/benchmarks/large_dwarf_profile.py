@@ -1,0 +1,79 @@
+"""An LLVM profile for a C++ library with over 200 MB of DWARF, beside llvm-profgen.
+
+The library is not run. The branch stacks are random walks through its real control flow, in
+functions drawn evenly from all of it, so that nearly every unit has to be read.
+"""
+
+import random
+from pathlib import Path
+
+from toolbox import measure, perfdata, tool
+from toolbox.large_dwarf import Library, library
+from toolbox.measure import FDOTAP, Command, interleave, print_comparison
+
+FUNCTIONS, SAMPLES, DEPTH = 2000, 50_000, 32
+BASE = 0x7F0000000000
+ROUNDS = 3
+
+
+def random_walks(ceph: Library) -> list[list[tuple[int, int]]]:
+    """Calls are stepped over, and whatever leaves a function goes to another of the chosen."""
+    generator = random.Random(1)
+    code = ceph.instructions()
+    numbers = {address: number for number, (address, _, _) in enumerate(code)}
+    symbols = [line.split() for line in measure.run("nm", "-S", ceph.debug_file).splitlines()]
+    spans = {
+        (int(row[0], 16), int(row[0], 16) + int(row[1], 16))
+        for row in symbols
+        if len(row) == 4 and int(row[0], 16) in numbers and not row[3].endswith(".cold")
+    }
+    functions = generator.sample(sorted(spans), FUNCTIONS)
+    start, end = functions[0]
+    at = numbers[start]
+    branches: list[tuple[int, int]] = []
+    while len(branches) < SAMPLES * DEPTH:
+        address, mnemonic, target = code[at]
+        is_jump = mnemonic.startswith(b"j")
+        if is_jump and start <= target < end and generator.random() < 0.5 + (mnemonic == b"jmp") / 2:
+            at = numbers[target]
+        elif mnemonic.startswith((b"jmp", b"ret", b"ud2")) or code[at + 1][0] >= end:
+            start, end = generator.choice(functions)
+            at = numbers[start]
+        else:
+            at += 1
+            continue
+        branches.append((BASE + address, BASE + code[at][0]))
+        if len(branches) % DEPTH == 0:  # No loop holds a walk for ever.
+            start, end = generator.choice(functions)
+            at = numbers[start]
+    return [branches[first : first + DEPTH][::-1] for first in range(0, len(branches), DEPTH)]
+
+
+def write_inputs(ceph: Library, data: Path, script: Path) -> None:
+    """The same stacks as perf.data, and as the text that `perf script` would make of it."""
+    stacks = random_walks(ceph)
+    samples = [perfdata.sample(1, stack[0][1], stack) for stack in stacks]
+    perfdata.write(data, [*perfdata.load(1, ceph.binary, BASE), *samples])
+    (code,) = perfdata.code_segments(ceph.binary)
+    place = f"{BASE + code.address:#x}({code.size:#x}) @ {code.offset:#x}"
+    with open(script, "w") as text:
+        print(f"PERF_RECORD_MMAP2 1/1: [{place} 08:01 1 1]: r-xp {ceph.binary}", file=text)
+        for stack in stacks:
+            entries = (f"{source:#x}/{target:#x}/P/-/-/0" for source, target in stack)
+            print(f" {stack[0][1]:x}", *entries, file=text)
+
+
+def run(directory: Path) -> None:
+    ceph = library()
+    data, script = directory / "perf.data", directory / "perf.script"
+    write_inputs(ceph, data, script)
+    ours, theirs = directory / "ours.prof", directory / "theirs.prof"
+    for debug_file, rounds in [(ceph.debug_file, ROUNDS), (ceph.packed_debug_file, 1)]:
+        convert: Command = [FDOTAP, "convert", data, "--binary", ceph.binary, "--llvm", ours]
+        profgen: Command = [tool("llvm-profgen"), "--binary", ceph.binary, "--perfscript", script]
+        commands: dict[str, Command] = {
+            f"fdotap, {debug_file.name}": [*convert, "--debug-file", debug_file],
+            "llvm-profgen": [*profgen, "--debug-binary", debug_file, "-o", theirs],
+        }
+        print_comparison(interleave(commands, rounds))
+    print(measure.run(FDOTAP, "diff", ours, theirs, "--top", "3"))
