@@ -43,6 +43,8 @@ struct inline_scope {
     uint32_t depth;              // The number of callers.
     uint32_t index;              // Below inline_stacks.scope_count, and above its caller's.
     struct source_position call; // Where the caller calls it. Zeros without a caller.
+    // GCC gives lambdas no decl_line. With INLINE_STACKS_STATEMENTS, this stands in. Else NULL.
+    const struct source_position *opening;
 };
 
 struct source_location {

@@ -44,6 +44,7 @@ static void start_sequence(struct machine *m) {
 
 // A row's end is known only when the next one comes.
 static inline void append_row(struct machine *m) {
+    m->now.view = m->has_last && m->now.start == m->last.start ? m->last.view + 1 : 0;
     if (!m->has_last) {
         m->now.sequence_start = m->now.start;
         m->has_last = true;

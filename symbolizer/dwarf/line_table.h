@@ -29,6 +29,7 @@ bool line_table_open(const struct line_sections *sections, uint64_t offset, stru
 struct line_row {
     uint64_t sequence_start, start, end;
     uint32_t file, line, column, discriminator;
+    uint32_t view; // The number of earlier rows at this address.
     bool is_statement;
 };
 typedef void line_row_fn(const struct line_row *row, void *context);

@@ -5,6 +5,7 @@
 #include <dwarf.h>
 
 #define ATTRIBUTE_CALL_DISCRIMINATOR 0x2136 // DW_AT_GNU_discriminator, which dwarf.h lacks.
+#define ATTRIBUTE_ENTRY_VIEW 0x2138
 
 struct walk {
     struct unit_task *task;
@@ -17,6 +18,7 @@ struct walk {
     GArray *postponed;       // Dwarf_Die. NULL once these are being walked.
     GHashTable *origins;     // An abstract entry's address to a scope that was made from it.
     GHashTable *file_tables; // Dwarf_CU to line_files.
+    GHashTable *openings;    // A row's key to the position that it is to fill in.
     // The line sequence at hand.
     uint64_t sequence_start, row_end;
     size_t next_address;
@@ -132,6 +134,22 @@ static void describe_instance(struct walk *walk, Dwarf_Die *entry, struct inline
     scope->decl_line = twin->decl_line;
 }
 
+static void *row_key(uint64_t address, uint32_t view) {
+    return GSIZE_TO_POINTER(address << 12 ^ view);
+}
+
+// The row at a body's entry is that of its declaration.
+static void await_opening(struct walk *walk, Dwarf_Die *entry, struct inline_scope *scope) {
+    Dwarf_Addr address = scope->function->entry;
+    if (scope->caller && dwarf_entrypc(entry, &address) != 0)
+        return;
+    struct source_position *opening = g_new0(struct source_position, 1);
+    g_ptr_array_add(walk->task->functions, opening);
+    g_hash_table_insert(walk->openings, row_key(address, entry_number(entry, ATTRIBUTE_ENTRY_VIEW)),
+                        opening);
+    scope->opening = opening;
+}
+
 // Of functions that share code, the first keeps it, as the first line sequence does. Of inlined
 // instances that overlap, the last takes it, but only within its caller: else an address's stack
 // would depend on the rest of the batch.
@@ -159,6 +177,8 @@ static struct inline_scope *claim(struct walk *walk, Dwarf_Die *entry,
                 scope->caller = caller;
                 g_ptr_array_add(task->scopes, scope);
                 (caller ? describe_instance : describe_function)(walk, entry, scope);
+                if (task->statements && !scope->decl_line)
+                    await_opening(walk, entry, scope);
             }
             batch->locations[i].scope = scope;
             walk->uncovered -= !caller;
@@ -233,6 +253,12 @@ static void take_row(const struct line_row *row, void *context) {
     walk->row_end = row->end;
     if (!walk->is_live)
         return;
+    struct source_position *opening =
+        row->is_statement && g_hash_table_size(walk->openings)
+            ? g_hash_table_lookup(walk->openings, row_key(row->start, row->view))
+            : NULL;
+    if (opening)
+        *opening = position_of(walk, row);
     size_t i = walk->next_address;
     if (task->statements && row->is_statement && i < task->end &&
         batch->addresses[i] == row->start && batch->owners[i] == task->unit && !batch->has_row[i])
@@ -268,6 +294,7 @@ void unit_task_run(struct unit_task *task, const struct batch *batch, struct uni
     g_autoptr(GHashTable) origins = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) file_tables =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)line_files_free);
+    g_autoptr(GHashTable) openings = g_hash_table_new(NULL, NULL);
     struct walk walk = {task,
                         batch,
                         reader,
@@ -275,7 +302,8 @@ void unit_task_run(struct unit_task *task, const struct batch *batch, struct uni
                         .uncovered = task->count,
                         .ranges = ranges,
                         .origins = origins,
-                        .file_tables = file_tables};
+                        .file_tables = file_tables,
+                        .openings = openings};
     task->scopes = g_ptr_array_new_with_free_func(g_free);
     task->functions = g_ptr_array_new_with_free_func(g_free);
     task->error =
