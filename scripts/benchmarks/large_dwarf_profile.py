@@ -5,6 +5,8 @@ functions drawn evenly from all of it, so that nearly every unit has to be read.
 """
 
 import random
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from toolbox import measure, perfdata, tool
@@ -12,12 +14,12 @@ from toolbox.large_dwarf import Library, library
 from toolbox.measure import FDOTAP, Command, interleave, print_comparison
 
 FUNCTIONS, SAMPLES, DEPTH = 2000, 50_000, 32
-BASE = 0x7F0000000000
+BASE, ELSEWHERE = 0x7F0000000000, 0x7E0000000000
 ROUNDS = 3
 
 
 def random_walks(ceph: Library) -> list[list[tuple[int, int]]]:
-    """Calls are stepped over, and whatever leaves a function goes to another of the chosen."""
+    """Calls go to another binary, and whatever leaves a function goes to a chosen one."""
     generator = random.Random(1)
     code = ceph.instructions()
     numbers = {address: number for number, (address, _, _) in enumerate(code)}
@@ -28,25 +30,27 @@ def random_walks(ceph: Library) -> list[list[tuple[int, int]]]:
         if len(row) == 4 and int(row[0], 16) in numbers and not row[3].endswith(".cold")
     }
     functions = generator.sample(sorted(spans), FUNCTIONS)
-    start, end = functions[0]
-    at = numbers[start]
-    branches: list[tuple[int, int]] = []
-    while len(branches) < SAMPLES * DEPTH:
-        address, mnemonic, target = code[at]
-        is_jump = mnemonic.startswith(b"j")
-        if is_jump and start <= target < end and generator.random() < 0.5 + (mnemonic == b"jmp") / 2:
-            at = numbers[target]
-        elif mnemonic.startswith((b"jmp", b"ret", b"ud2")) or code[at + 1][0] >= end:
-            start, end = generator.choice(functions)
-            at = numbers[start]
-        else:
-            at += 1
-            continue
-        branches.append((BASE + address, BASE + code[at][0]))
-        if len(branches) % DEPTH == 0:  # No loop holds a walk for ever.
-            start, end = generator.choice(functions)
-            at = numbers[start]
-    return [branches[first : first + DEPTH][::-1] for first in range(0, len(branches), DEPTH)]
+
+    def walk() -> Iterator[tuple[int, int]]:
+        start, end = generator.choice(functions)
+        at = numbers[start]
+        while True:
+            address, mnemonic, target = code[at]
+            is_local = mnemonic.startswith(b"j") and start <= target < end
+            if is_local and (mnemonic == b"jmp" or generator.random() < 0.5):
+                at = numbers[target]
+                yield BASE + address, BASE + target
+            elif mnemonic.startswith((b"jmp", b"ret", b"ud2")) or code[at + 1][0] >= end:
+                start, end = generator.choice(functions)
+                at = numbers[start]
+                yield BASE + address, BASE + start
+            else:
+                at += 1
+                if mnemonic.startswith(b"call"):
+                    yield BASE + address, ELSEWHERE
+                    yield ELSEWHERE, BASE + code[at][0]
+
+    return [list(islice(walk(), DEPTH))[::-1] for _ in range(SAMPLES)]
 
 
 def write_inputs(ceph: Library, data: Path, script: Path) -> None:
