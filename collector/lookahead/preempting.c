@@ -5,12 +5,14 @@
 
 #include "collector/lookahead/switches.h"
 #include "collector/source.h"
+#include "core/fd.h"
 
-// The longest from a sample to the switch that it causes. At real-time priority nothing can come
-// between them. Otherwise the wake-up may fail to preempt, and a later switch find the thread in a
-// system call, so only the time of the interrupt itself is allowed.
-#define REAL_TIME_GAP_NS 200000
-#define ORDINARY_GAP_NS 30000
+#include <fcntl.h>
+
+// The longest from a sample to its switch: if the wake-up is known to have preempted at once, and
+// if this is the only evidence of that.
+#define LONGEST_GAP_NS 200000
+#define CONVINCING_GAP_NS 30000
 // A thread that has waited longer than this was not waiting for us alone.
 #define STALE_NS 100000
 // CPU time goes uncounted if the ring laps us while we sleep.
@@ -22,6 +24,7 @@ struct preempting_holder {
     struct switch_reader reader;
     struct event_sink names;
     struct purse purse;
+    double instant_share; // Of recent quick preemptions, those for which we waited no time at all.
 };
 
 #define HOLDER_OF(pointer, member)                                                                 \
@@ -53,6 +56,27 @@ static void pin_to(int cpu) {
     CPU_FREE(set);
 }
 
+// How long this thread has waited for a CPU in all, or 0 if the kernel does not say.
+static uint64_t time_in_run_queue(int schedstat_fd) {
+    char text[64] = "";
+    bool is_read = schedstat_fd >= 0 && pread(schedstat_fd, text, sizeof text - 1, 0) > 0;
+    const char *second_field = is_read ? strchr(text, ' ') : NULL;
+    return second_field ? g_ascii_strtoull(second_field, NULL, 10) : 0;
+}
+
+// At ordinary priority our wake-up may fail to preempt, and a switch soon after find the thread in
+// a system call. Most kernels tell the two apart: the scheduler's clock stands still between a
+// wake-up that preempts and its switch, so our time in the run queue does not grow. Where it always
+// grows, as with lazy preemption, or is not counted, a short gap has to do.
+static bool was_at_once(struct preempting_holder *holder, uint64_t gap, uint64_t waited_before,
+                        uint64_t waited_after) {
+    bool is_instant = waited_after && waited_after == waited_before;
+    if (gap > CONVINCING_GAP_NS)
+        return is_instant;
+    holder->instant_share += (is_instant - holder->instant_share) / 8;
+    return is_instant || holder->instant_share < 0.25;
+}
+
 static bool is_due(struct preempting_holder *holder, const struct preemption *sample) {
     struct tracer *tracer = holder->base.tracer;
     return !budget_shortfall(tracer->budget, &holder->purse) &&
@@ -65,7 +89,9 @@ static void run(struct holder *base) {
     struct tracer *tracer = base->tracer;
     const struct ring *ring = holder->reader.ring;
     pin_to(ring->cpu); // It fails for a CPU outside our cpuset, whose samples are then skipped.
-    uint64_t longest_gap = holder_raise_priority() ? REAL_TIME_GAP_NS : ORDINARY_GAP_NS;
+    bool is_real_time = holder_raise_priority();
+    auto_fd int schedstat_fd =
+        is_real_time ? -1 : open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
 
     for (;;) {
         // Waking for each sample would cost the program more than sleeping until one is due.
@@ -73,7 +99,7 @@ static void run(struct holder *base) {
         if (sleep > holder->rings->attr.sample_period &&
             !holder_wait(base, -1, MIN(sleep, LONGEST_SLEEP_NS)))
             return;
-        uint64_t listening = monotonic_ns();
+        uint64_t waited = time_in_run_queue(schedstat_fd), listening = monotonic_ns();
         if (!holder_wait(base, ring->fd, 0))
             return;
 
@@ -81,8 +107,9 @@ static void run(struct holder *base) {
         enum ring_ending ending = switches_read(&holder->reader, &sample);
         if (ending == ENDS_WITHOUT_SAMPLE || sample.sampled < listening || !is_due(holder, &sample))
             continue;
-        if (ending != ENDS_IN_PREEMPTION || sched_getcpu() != ring->cpu ||
-            sample.switched_out - sample.sampled > longest_gap ||
+        uint64_t gap = sample.switched_out - sample.sampled;
+        if (ending != ENDS_IN_PREEMPTION || sched_getcpu() != ring->cpu || gap > LONGEST_GAP_NS ||
+            (!is_real_time && !was_at_once(holder, gap, waited, time_in_run_queue(schedstat_fd))) ||
             monotonic_ns() - sample.switched_out > STALE_NS) {
             tracer->tallies[TALLY_NOT_PREEMPTED]++;
             continue;
@@ -111,6 +138,7 @@ struct holder *preempting_holder_new(struct tracer *tracer, const event_set *rin
         .rings = rings,
         .reader = {&rings->rings[index], thread_ran, &holder->names},
         .names = {take_name},
+        .instant_share = 0.5,
     };
     return &holder->base;
 }

@@ -159,7 +159,7 @@ static fdotap_error *check_progress(const struct tracer *tracer) {
               : tallies[TALLY_THREADS_PARENT]  ? "a child's exit could interrupt another thread"
               : tallies[TALLY_THREADS_FOREIGN] ? "the program is not 64-bit code"
                                                : "ptrace access to the program is denied";
-    else if (tallies[TALLY_HOLDS] - tallies[TALLY_IN_SYSTEM_CALL] >= FRUITLESS_ATTEMPTS)
+    else if (tallies[TALLY_UNREADABLE] >= FRUITLESS_ATTEMPTS)
         why = "the program's memory cannot be read";
     else if (tallies[TALLY_NOT_PREEMPTED] >= 20 * FRUITLESS_ATTEMPTS)
         why = "the program's threads cannot be preempted; they may have real-time priority, or "

@@ -145,6 +145,7 @@ static void enqueue(struct tracer *tracer, const struct attempt *attempt, const 
         .is_usable = trace_is_usable(trace),
     };
     tracer->tallies[TALLY_BRANCHES] += trace->branch_count;
+    tracer->tallies[TALLY_UNREADABLE] += trace->stop == STOP_UNREADABLE;
     tracer->tallies[TALLY_INSTRUCTIONS] += trace->instructions;
     bool calls_for_drain = (tracer->queued_bytes += queued->capacity) >= WAKING_BYTES;
     g_async_queue_push(tracer->traces, queued);

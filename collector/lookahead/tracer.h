@@ -31,8 +31,9 @@ enum tally {
     TALLY_THREADS_DENIED,
     TALLY_THREADS_FOREIGN,
     TALLY_THREADS_PARENT,
-    // Not a counter of the recording.
+    // Not counters of the recording.
     TALLY_BRANCHES,
+    TALLY_UNREADABLE,
     TALLY_COUNT,
 };
 
