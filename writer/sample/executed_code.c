@@ -2,7 +2,6 @@
 
 #include "core/log.h"
 #include "core/numbers.h"
-#include "symbolizer/instructions.h"
 #include "symbolizer/sorted.h"
 #include "symbolizer/symbol_table.h"
 #include "writer/binary_choice.h"
@@ -82,10 +81,6 @@ uint32_t executed_code_find(const executed_code *code, uint64_t address) {
     return index != NO_INSTRUCTION && address_at(code, index) == address ? index : NO_INSTRUCTION;
 }
 
-static bool is_jump(uint8_t kind) {
-    return kind == INSTRUCTION_CONDITIONAL || kind == INSTRUCTION_JUMP;
-}
-
 struct direct_jump {
     uint32_t index;
     uint64_t target;
@@ -111,9 +106,9 @@ static void decode_range(executed_code *code, const decoder *decode, struct code
         };
         g_array_append_val(code->addresses, address);
         g_array_append_val(code->instructions, instruction);
-        if (is_jump(found.kind) && instruction.is_direct)
+        if (is_jump(&instruction) && instruction.is_direct)
             g_array_append_vals(jumps, &(struct direct_jump){index, found.target}, 1);
-        starts_block = is_jump(found.kind) || found.kind >= INSTRUCTION_RETURN;
+        starts_block = is_jump(&instruction) || found.kind >= INSTRUCTION_RETURN;
         address += found.length;
     }
 }
@@ -142,7 +137,7 @@ static fdotap_error *decode_ranges(const conversion *job, executed_code *code,
             instruction_at(code, target)->starts_block = true;
     }
     return inline_stacks_find(code->debug, (uint64_t *)code->addresses->data, code->addresses->len,
-                              0, &code->stacks);
+                              INLINE_STACKS_STATEMENTS, &code->stacks);
 }
 
 static fdotap_error *decode_functions(const conversion *job, executed_code *code) {
@@ -168,7 +163,7 @@ static uint32_t *number_stretches(const executed_code *code) {
 }
 
 static void add_branch(executed_code *code, struct counted_branch branch) {
-    if (branch.source != NO_INSTRUCTION && is_jump(instruction_at(code, branch.source)->kind))
+    if (branch.source != NO_INSTRUCTION && is_jump(instruction_at(code, branch.source)))
         instruction_at(code, branch.target)->starts_block = true;
     GArray *all = code->branches;
     struct counted_branch *last =

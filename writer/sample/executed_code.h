@@ -6,6 +6,7 @@
 #pragma once
 
 #include "symbolizer/inline_stacks.h"
+#include "symbolizer/instructions.h"
 #include "symbolizer/symbols.h"
 #include "writer/conversion.h"
 
@@ -20,6 +21,10 @@ struct counted_instruction {
     bool starts_block : 1;
     bool starts_range : 1; // A recorded run of straight-line code began here, or a sample hit.
 };
+
+static inline bool is_jump(const struct counted_instruction *instruction) {
+    return instruction->kind == INSTRUCTION_CONDITIONAL || instruction->kind == INSTRUCTION_JUMP;
+}
 
 // A taken branch between two instructions, by index. The source may be NO_INSTRUCTION.
 struct counted_branch {

@@ -1,6 +1,7 @@
 #include "writer/family.h"
 
 #include "core/log.h"
+#include "writer/sample/gcc_lines.h"
 #include "writer/sample/options.h"
 #include "writer/sample/readers.h"
 #include "writer/sample/recipes.h"
@@ -95,7 +96,7 @@ static fdotap_error *write_gcov(conversion *job, FILE *out) {
         profile = llvm_profile_of(code, (struct llvm_recipe){0},
                                   (struct sample_encoding){SAMPLE_GCOV, version});
     else
-        TRY(gcc_profile_of(code, version, &profile));
+        profile = gcc_profile_of(code, version);
     return write_profile(profile, code, out);
 }
 

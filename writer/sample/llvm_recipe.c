@@ -34,7 +34,7 @@ static uint32_t take_part(uint32_t *discriminator) {
 static uint64_t place_of(const struct builder *builder, const struct inline_scope *scope,
                          const struct source_position *position) {
     uint32_t bits = position->discriminator;
-    return sample_place(line_offset(scope, position->line),
+    return sample_place((position->line - scope->decl_line) & SAMPLE_MAX_LINE_OFFSET,
                         builder->code->is_flow_sensitive ? bits : take_part(&bits));
 }
 

@@ -82,14 +82,14 @@ bool llvm_text_recognizes(const uint8_t *head, size_t size) {
     struct lines lines = lines_over(head, size);
     struct span line;
     size_t indentation;
-    uint64_t number;
+    uint64_t total, calls;
     if (memchr(head, 0, size))
         return false;
     if (!next_line(&lines, &line, &indentation))
         return size >= 1024 && memchr(head, '#', size); // Comments fill the head.
     if (line.end == (const char *)head + size && size >= 1024)
         return *line.start == '_'; // So does a mangled name.
-    return take_last_number(&line, &number) && take_last_number(&line, &number);
+    return take_last_number(&line, &calls) && take_last_number(&line, &total);
 }
 
 struct text_reader {

@@ -18,12 +18,4 @@ sample_profile *llvm_profile_of(const executed_code *code, struct llvm_recipe re
 void llvm_profile_list_symbols(sample_profile *profile, const executed_code *code);
 
 // For GCC.
-fdotap_error *gcc_profile_of(const executed_code *code, uint32_t gcov_version,
-                             sample_profile **ret);
-
-// The major release in a DW_AT_producer string, or 0 if that is not GCC's.
-unsigned gcc_release(const char *producer);
-
-static inline uint32_t line_offset(const struct inline_scope *scope, uint32_t line) {
-    return (line - scope->decl_line) & SAMPLE_MAX_LINE_OFFSET;
-}
+sample_profile *gcc_profile_of(const executed_code *code, uint32_t gcov_version);
