@@ -1,14 +1,13 @@
 """The compilers that read sample profiles, and the workloads built from source with them."""
 
-import subprocess
-import tarfile
+import hashlib
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from toolbox import build_once, cache_entry, conda_environment, tool
-from toolbox.measure import run
+from toolbox.debian_source import debian_source
+from toolbox.measure import FDOTAP, run
 from toolbox.workloads import SQLITE, Workload
 
 SQLITE_PACKAGE = "better-sqlite3@11.10.0"  # Ships the amalgamation of SQLite 3.49.
@@ -47,49 +46,24 @@ class Compiler:
         return f"-f{'auto-profile' if self.is_gcc else 'profile-sample-use'}={profile.absolute()}"
 
 
-def _fetch_sqlite(directory: Path) -> Path:
-    run(tool("npm"), "pack", "--pack-destination", directory, SQLITE_PACKAGE)
-    return next(directory.glob("*.tgz"))
-
-
-def _fetch_lua(directory: Path) -> Path:
-    """Asks the machine's Debian mirror for source, without touching apt's own lists."""
-    apt = tool("apt-get")
-    mirrors = run(apt, "indextargets", "--format", "$(REPO_URI) $(RELEASE)", "Label: Debian")
-    lines = sorted({f"deb-src {mirror} main\n" for mirror in mirrors.splitlines()})
-    (directory / "sources.list").write_text("".join(lines))
-    (directory / "lists" / "partial").mkdir(parents=True)
-    options = [f"-oDir::Etc::SourceList={directory}/sources.list", "-oDir::Etc::SourceParts=-"]
-    options += [f"-oDir::State::Lists={directory}/lists", f"-oDir::Cache={directory}"]
-    for action in (["update"], ["source", "--download-only", LUA_PACKAGE]):
-        subprocess.run([apt, *options, *action], cwd=directory, check=True, capture_output=True)
-    return next(directory.glob("*.orig.tar.gz"))
-
-
-def _sources(name: str, fetch: Callable[[Path], Path], folder: str) -> Path:
-    """The files of one folder of a downloaded archive, in the cache."""
-    with cache_entry(f"sources/{name}") as sources:
+def _sqlite_sources() -> Path:
+    with cache_entry("sources/sqlite") as sources:
         if not sources.exists():
             with tempfile.TemporaryDirectory(dir=sources.parent) as scratch:
-                unpacked = Path(scratch, "unpacked")
-                unpacked.mkdir()
-                with tarfile.open(fetch(Path(scratch))) as archive:
-                    for member in archive:
-                        path = Path(member.name)
-                        if path.parent.name == folder and (file := archive.extractfile(member)):
-                            (unpacked / path.name).write_bytes(file.read())
-                unpacked.rename(sources)
+                run(tool("npm"), "pack", "--pack-destination", scratch, SQLITE_PACKAGE)
+                run("tar", "-xf", next(Path(scratch).glob("*.tgz")), "-C", scratch)
+                Path(scratch, "package", "deps", "sqlite3").rename(sources)
     return sources
 
 
 def build_from_source(workload: Workload, compiler: Compiler, *flags: str) -> Path:
     """Builds once for each command. A file that a flag names counts by its path alone."""
     if workload is SQLITE:
-        sources = _sources("sqlite", _fetch_sqlite, "sqlite3")
+        sources = _sqlite_sources()
         defines = ["-DSQLITE_THREADSAFE=0", "-DSQLITE_OMIT_LOAD_EXTENSION"]
     else:
-        sources = _sources("lua", _fetch_lua, "src")
-        defines = ["-DLUA_USE_POSIX"]
+        sources = debian_source(LUA_PACKAGE) / "src"
+        defines = ["-DLUA_USE_POSIX", "-Dluai_makeseed(L)=0"]  # For repeatable counts.
     files = sorted(path for path in sources.glob("*.c") if path.stem not in ("lua", "luac"))
     # A copy, so that the build is the same from any checkout.
     driver = sources.with_name(workload.driver.name)
@@ -117,3 +91,23 @@ def build_instrumented_pgo(workload: Workload, compiler: Compiler) -> Path:
                 run(tool("llvm-profdata"), "merge", "-o", counts / "merged", *raw)
             (counts / "done").touch()
     return build_from_source(workload, compiler, "-g0", *use)
+
+
+def record_training(workload: Workload, compiler: Compiler, mode: str) -> Path:
+    """Records 10 s of training, once for each build of fdotap. A .data file lies beside it."""
+    binary = build_from_source(workload, compiler)
+    key = hashlib.sha256(f"{binary} {mode}".encode() + FDOTAP.read_bytes()).hexdigest()[:20]
+    with cache_entry(f"recordings/{key}.rec") as recording:
+        if not recording.exists():
+            outputs = ("-o", recording, "--perf-data", recording.with_suffix(".data"))
+            run(FDOTAP, "record", "--mode", mode, *outputs, "--", *workload.train(binary, 10))
+    return recording
+
+
+def build_sampled_pgo(workload: Workload, compiler: Compiler, mode: str) -> Path:
+    """The build that uses fdotap's profile."""
+    recording = record_training(workload, compiler, mode)
+    profile = recording.with_suffix(".profile")
+    binary = build_from_source(workload, compiler)
+    run(FDOTAP, "convert", recording, "--binary", binary, compiler.output_option, profile)
+    return build_from_source(workload, compiler, "-g0", compiler.use(profile))

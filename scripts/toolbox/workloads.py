@@ -32,8 +32,8 @@ class Workload:
 
     def build(self, *flags: str) -> Path:
         """Links Debian's static library, which has no debug information. The file is read-only."""
-        arguments = ("-O2", self.driver, *self.debian_flags, "-lm", "-Wl,--emit-relocs", *flags)
-        return build_once(self.name, tool("gcc"), *arguments)
+        libraries = (*self.debian_flags, "-lm", "-Wl,--emit-relocs")
+        return build_once(self.name, tool("gcc"), "-O2", self.driver, *libraries, *flags)
 
     def train(self, binary: Path, seconds: float) -> list[str | Path]:
         """A command that runs for about so long, from 0.001 up, and always does the same work."""
