@@ -81,7 +81,7 @@ struct interpreter;
 // False on architectures without an interpreter, where `interpreter_new` returns NULL.
 bool interpreter_is_available(void);
 
-// Reserves all the memory that it will use; pages are touched as needed.
+// Reserves all the memory that it will use. 4 MiB are touched at once, the rest as needed.
 struct interpreter *interpreter_new(void);
 void interpreter_free(struct interpreter *interpreter);
 

@@ -1,5 +1,7 @@
 #include "collector/lookahead/memory/code_cache.h"
 
+#include "collector/lookahead/memory/reserve.h"
+
 #include <string.h>
 #include <xxhash.h>
 
@@ -8,7 +10,8 @@ enum {
     RECORD_BYTES = 16 << 20,
     ARENA_RESERVE = 1 << 20, // More than a trace needs, as a rule.
     ARENA_ALIGNMENT = 16,
-    CONFIRMATION_NS = 1000, // What comparing one page takes off the trace's time.
+    SLOTS_PER_CACHE_LINE = 64 / sizeof(struct block_slot),
+    CONFIRMATION_NS = 2000, // What comparing one page takes off the trace's time.
 };
 
 void *arena_allocate(struct arena *arena, size_t size) {
@@ -19,19 +22,19 @@ void *arena_allocate(struct arena *arena, size_t size) {
     return arena->start + arena->used - size;
 }
 
-// Offset 0 is left unused, to stand for nothing.
-static struct arena arena_new(size_t size) {
-    return (struct arena){g_malloc(size), ARENA_ALIGNMENT, size};
+// Offset 0 is left unused, to stand for nothing, and so is the end, for readers that look ahead.
+static struct arena arena_in(void *start, size_t size) {
+    return (struct arena){start, ARENA_ALIGNMENT, size - ARENA_ALIGNMENT};
 }
 
 void code_cache_init(struct code_cache *cache, struct pages *pages) {
     cache->pages = pages;
-    cache->blocks = arena_new(BLOCK_BYTES);
-    cache->records = arena_new(RECORD_BYTES);
+    cache->blocks = arena_in(reserve_region(BLOCK_BYTES), BLOCK_BYTES);
+    cache->records = arena_in(g_malloc(RECORD_BYTES), RECORD_BYTES);
 }
 
 void code_cache_deinit(struct code_cache *cache) {
-    g_free(cache->blocks.start);
+    release_region(cache->blocks.start, BLOCK_BYTES);
     g_free(cache->records.start);
 }
 
@@ -53,7 +56,7 @@ static struct code_page *page_in(const struct code_cache *cache, const uint32_t 
 
 // The entry that has this name, or the free one that would.
 static uint32_t *find_entry(struct code_cache *cache, uint64_t name) {
-    for (size_t i = name;; i++) {
+    for (size_t i = name;; i += 17) { // On to the next group, and in time to every entry.
         uint32_t *entry = &cache->directory[i % CODE_DIRECTORY_SIZE];
         if (!*entry || page_in(cache, entry)->name == name)
             return entry;
@@ -81,19 +84,24 @@ static enum trace_stop visit_with_care(struct code_cache *cache, uint64_t name, 
     return STOP_NONE;
 }
 
+// Neighbouring pages get neighbouring names, and so share cache lines of the directory.
+static uint64_t name_page(const struct area *area, pid_t pid, uint64_t address) {
+    uint64_t number = (area->inode ? area->offset + address - area->start : address) >> PAGE_BITS;
+    uint64_t group[] = {area->inode ? area->device : (uint64_t)pid, area->inode, number / 16};
+    return XXH3_64bits(group, sizeof group) * 16 + number % 16;
+}
+
 static enum trace_stop start_visit(struct code_cache *cache, struct code_visit *visit) {
     struct pages *pages = cache->pages;
     struct area area;
     if (!remote_find(&pages->remote, visit->address, &area) || !area.executable)
         return STOP_FAULT;
-    uint64_t place[] = {area.device, area.inode, area.offset + visit->address - area.start};
-    if (!area.inode) {
-        place[0] = pages->remote.pid;
-        place[2] = visit->address;
-    }
-    uint64_t name = XXH3_64bits(place, sizeof place);
+    uint64_t name = name_page(&area, pages->remote.pid, visit->address);
     uint32_t *entry = find_entry(cache, name);
     visit->page = page_in(cache, entry);
+    // The program has had the CPU's caches since the last trace, so take these misses all at once.
+    for (size_t i = 0; visit->page && i < visit->page->slot_count; i += SLOTS_PER_CACHE_LINE)
+        __builtin_prefetch(&visit->page->slots[i]);
     if (!visit->page || visit->page->is_restless || !area.is_plain_file || area.writable)
         return visit_with_care(cache, name, entry, visit);
     if (pages->deadline > CONFIRMATION_NS)

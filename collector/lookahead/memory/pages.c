@@ -5,18 +5,15 @@
 #include <string.h>
 #include <xxhash.h>
 
-#define UNKNOWN_BYTES (PAGE_BYTES / 8)
 // Marks the key of a page of a file, which no page number has.
 #define FILE_KEY (UINT64_C(1) << 63)
 
 void pages_init(struct pages *pages) {
     remote_init(&pages->remote);
-    pages->storage = g_aligned_alloc(MAX_PRIVATE_PAGES, PAGE_BYTES + UNKNOWN_BYTES, PAGE_BYTES);
 }
 
 void pages_deinit(struct pages *pages) {
     remote_deinit(&pages->remote);
-    g_aligned_free(pages->storage);
 }
 
 static void clear_translations(struct pages *pages) {
@@ -26,9 +23,8 @@ static void clear_translations(struct pages *pages) {
 
 bool pages_begin(struct pages *pages, pid_t pid, pid_t tid, uint64_t deadline) {
     clear_translations(pages);
-    while (pages->slot_count)
-        pages->slots[pages->used_slots[--pages->slot_count]].is_used = false;
-    pages->page_count = 0;
+    memset(pages->slots_by_key, 0, sizeof pages->slots_by_key);
+    pages->page_count = pages->slot_count = 0;
     pages->deadline = deadline;
     return remote_open(&pages->remote, pid, tid, deadline);
 }
@@ -41,20 +37,24 @@ bool pages_are_overdue(const struct pages *pages) {
     return pages->deadline && monotonic_ns() >= pages->deadline;
 }
 
-// The slot that has this key, or the free one that would.
-static struct page_slot *find_slot(struct pages *pages, uint64_t key) {
-    for (size_t i = scramble(key) >> 40;; i++) {
-        struct page_slot *slot = &pages->slots[i % G_N_ELEMENTS(pages->slots)];
-        if (!slot->is_used || slot->key == key)
-            return slot;
+// The entry that leads to this key, or the free one that would.
+static uint16_t *find_entry(struct pages *pages, uint64_t key) {
+    for (size_t i = scramble(key) >> 51;; i++) {
+        uint16_t *entry = &pages->slots_by_key[i % G_N_ELEMENTS(pages->slots_by_key)];
+        if (!*entry || pages->slots[*entry - 1].key == key)
+            return entry;
     }
 }
 
+static struct page_slot *find_slot(struct pages *pages, uint64_t key) {
+    uint16_t entry = *find_entry(pages, key);
+    return entry ? &pages->slots[entry - 1] : NULL;
+}
+
 static struct page_slot *add_slot(struct pages *pages, struct page_slot content) {
-    struct page_slot *slot = find_slot(pages, content.key);
+    struct page_slot *slot = &pages->slots[pages->slot_count++];
     *slot = content;
-    slot->is_used = true;
-    pages->used_slots[pages->slot_count++] = slot - pages->slots;
+    *find_entry(pages, content.key) = pages->slot_count;
     return slot;
 }
 
@@ -66,17 +66,17 @@ static enum trace_stop copy_page(struct pages *pages, const struct area *area, u
         uint64_t place[] = {area->device, area->inode, area->offset + address - area->start};
         file_key = XXH3_64bits(place, sizeof place) | FILE_KEY;
         const struct page_slot *twin = find_slot(pages, file_key);
-        if (twin->is_used) {
+        if (twin) {
             *ret = twin->page;
             return STOP_NONE;
         }
     }
     size_t index = pages->page_count;
-    uint8_t *bytes = pages->storage + index * PAGE_BYTES;
+    uint8_t *bytes = pages->bytes[index];
     if (!remote_read_page(&pages->remote, area, address, bytes))
         return STOP_UNREADABLE;
-    void *unknown = pages->storage + MAX_PRIVATE_PAGES * PAGE_BYTES + index * UNKNOWN_BYTES;
-    pages->copies[index] = (struct private_page){bytes, unknown, .is_shared = area->shared};
+    pages->copies[index] =
+        (struct private_page){bytes, pages->unknown[index], .is_shared = area->shared};
     *ret = pages->page_count++;
     if (area->shared)
         add_slot(pages, (struct page_slot){.key = file_key, .page = index});
@@ -85,10 +85,9 @@ static enum trace_stop copy_page(struct pages *pages, const struct area *area, u
 
 static enum trace_stop find_page(struct pages *pages, uint64_t address, struct page_slot **ret) {
     *ret = find_slot(pages, address >> PAGE_BITS);
-    if ((*ret)->is_used)
+    if (*ret)
         return STOP_NONE;
-    if (pages->page_count == MAX_PRIVATE_PAGES ||
-        pages->slot_count + 2 > G_N_ELEMENTS(pages->used_slots))
+    if (pages->slot_count + 2 > G_N_ELEMENTS(pages->slots))
         return STOP_MEMORY_BUDGET;
     if (pages_are_overdue(pages))
         return STOP_DEADLINE;
@@ -164,7 +163,7 @@ static void set_unknown(struct private_page *page, size_t offset, size_t size, u
     if (!change)
         return;
     if (!page->unknown_count)
-        memset(page->unknown, 0, UNKNOWN_BYTES);
+        memset(page->unknown, 0, PAGE_BYTES / 8);
     size_t word = offset / 64, shift = offset % 64;
     page->unknown[word] ^= change << shift;
     if (shift + size > 64)

@@ -28,7 +28,7 @@ struct private_page {
 struct page_slot {
     uint64_t key;
     uint16_t page; // An index; none for an opaque area.
-    bool is_used, is_opaque, is_readable, is_writable;
+    bool is_opaque, is_readable, is_writable;
 };
 
 struct pages {
@@ -37,12 +37,12 @@ struct pages {
     uint64_t deadline; // No page is read after it; 0 for none.
     size_t page_count, slot_count;
     struct private_page copies[MAX_PRIVATE_PAGES];
-    uint16_t used_slots[2 * MAX_PRIVATE_PAGES];
-    struct page_slot slots[4 * MAX_PRIVATE_PAGES];
-    uint8_t *storage;
+    struct page_slot slots[MAX_PRIVATE_PAGES];
+    uint16_t slots_by_key[2 * MAX_PRIVATE_PAGES]; // Indexes plus one.
+    _Alignas(PAGE_BYTES) uint8_t bytes[MAX_PRIVATE_PAGES][PAGE_BYTES];
+    uint64_t unknown[MAX_PRIVATE_PAGES][PAGE_BYTES / 64];
 };
 
-// `pages` must be zeroed.
 void pages_init(struct pages *pages);
 void pages_deinit(struct pages *pages);
 

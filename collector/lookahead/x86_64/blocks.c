@@ -58,7 +58,7 @@ static struct micro_op make_op(machine *m, const uint8_t *page, size_t offset, b
         bytes = memcpy(padded, bytes, size);
     struct micro_op op;
     if (translate_instruction(bytes, offset, &op) && op.length <= size) {
-        *ret_branches = op_is_conditional_jump(&op) || op_is_unconditional_branch(&op);
+        *ret_branches = op_is_conditional_jump(&op) || op_never_falls_through(&op);
         return op;
     }
     op = plain_op(OP_general, offset);
@@ -89,7 +89,7 @@ static struct micro_op *build_block(machine *m, struct code_visit *visit, size_t
         ops[count] = make_op(m, visit->bytes, offset, &branches);
         offset += ops[count++].length;
     }
-    if (!op_is_unconditional_branch(&ops[count - 1])) {
+    if (!op_never_falls_through(&ops[count - 1])) {
         ops[count] = plain_op(OP_continue, 0);
         ops[count++].displacement = offset;
     }
@@ -108,6 +108,8 @@ struct micro_op *blocks_enter(machine *m, uint64_t address, struct micro_op *fro
     struct code_visit *visit = visit_page(m, address);
     struct micro_op *block = code_cache_find_block(&m->code, visit->page, page_offset(address))
                                  ?: build_block(m, visit, page_offset(address), from);
+    for (size_t i = 0; i < 3; i++)
+        __builtin_prefetch(block + i * 64 / sizeof *block);
     if (from && from != block)
         from->immediate = (uint8_t *)block - (uint8_t *)from;
     *jump_cache_entry(m, address) = (struct jump_cache_entry){address, block};

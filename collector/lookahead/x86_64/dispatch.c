@@ -57,11 +57,17 @@ static void note_accesses(machine *m, const struct micro_op *op) {
 #define VECTOR (m->vectors[op->reg])
 #define IMMEDIATE ((int64_t)op->immediate)
 
-#define RUN() goto *table[op->kind]
+// On cold code most of these jumps are mispredicted. Looking up the handler one step early lets the
+// CPU find that out sooner.
+#define RUN_WITH(handler)                                                                          \
+    running = (handler);                                                                           \
+    upcoming = table[op[1].kind];                                                                  \
+    goto *running
+#define RUN() RUN_WITH(table[op->kind])
 #define NEXT()                                                                                     \
     op++;                                                                                          \
     instructions++;                                                                                \
-    RUN()
+    RUN_WITH(upcoming)
 #define REQUIRE(condition)                                                                         \
     if (__builtin_expect(!(condition), false))                                                     \
     goto hand_over
@@ -106,8 +112,12 @@ static void note_accesses(machine *m, const struct micro_op *op) {
     RECORD_BRANCH();                                                                               \
     ENTER_TARGET()
 
+// The block goes on after a call, and the return will find its way there.
 #define CALL_TARGET()                                                                              \
-    PUSH(PAGE + op->offset + op->length)                                                           \
+    value = PAGE + op->offset + op->length;                                                        \
+    PUSH(value)                                                                                    \
+    if (page_offset(value))                                                                        \
+        *jump_cache_entry(m, value) = (struct jump_cache_entry){value, op + 1};                    \
     BRANCH_TO_TARGET()
 
 #define JUMP_DIRECTLY()                                                                            \
@@ -162,6 +172,11 @@ static void note_accesses(machine *m, const struct micro_op *op) {
     REQUIRE(condition_is_known(op->immediate, flags));                                             \
     REG = truncate_to(size, m->registers[condition_holds(op->immediate, flags) ? op->base : op->reg]); \
     NEXT();                                                                                        \
+    run_cmov_memory_##size:                                                                        \
+    REQUIRE(condition_is_known(op->immediate, flags));                                             \
+    LOAD(size)                                                                                     \
+    REG = truncate_to(size, condition_holds(op->immediate, flags) ? get(copy, size) : REG);        \
+    NEXT();                                                                                        \
     run_spread_sign_##size:                                                                        \
     REG = truncate_to(size, sign_extend(size, BASE) >> 63);                                        \
     NEXT();                                                                                        \
@@ -187,6 +202,22 @@ static void note_accesses(machine *m, const struct micro_op *op) {
     REQUIRE(!(address & op->immediate) && !(VECTOR.unknown & low_bits(size)));                     \
     memcpy(copy, VECTOR.bytes, size);                                                              \
     NEXT();
+
+#define RUN_SCALAR(name, size, source)                                                             \
+    REQUIRE(!(VECTOR.unknown & low_bits(size)) && exceptions_are_masked(m));                       \
+    if (OP_##name##_rr >= OP_ucomiss_rr)                                                           \
+        __asm__ volatile(CLEAR_FLAGS #name " %2, %1" READ_FLAGS                                    \
+                         : [flags] "=&a"(flags) : "x"(VECTOR.lanes[0]), "x"(source) : "cc");       \
+    else                                                                                           \
+        __asm__ volatile(#name " %1, %0" : "+x"(VECTOR.lanes[0]) : "x"(source));                   \
+    NEXT();
+#define SCALAR_HANDLERS(name, size)                                                                \
+    run_##name##_rr:                                                                               \
+    REQUIRE(!(m->vectors[op->base].unknown & low_bits(size)));                                     \
+    RUN_SCALAR(name, size, m->vectors[op->base].lanes[0])                                          \
+    run_##name##_rm:                                                                               \
+    LOAD(size)                                                                                     \
+    RUN_SCALAR(name, size, (lane){get(copy, size)})
 // clang-format on
 
 INLINE void set_low_lane(struct vector *vector, lane value) {
@@ -198,12 +229,14 @@ INLINE void set_low_lane(struct vector *vector, lane value) {
 #define OTHER_LABEL(name) &&run_##name,
 #define JUMP_LABEL(condition) &&run_jump_if_##condition,
 #define EXTENSION_LABELS(name, from, to) &&run_##name##_rr, &&run_##name##_rm,
+#define SCALAR_LABELS(name, size) &&run_##name##_rr, &&run_##name##_rm,
 #define ARITHMETIC_LABEL(name, form, size) &&run_##name##_##form##_##size,
 // NOLINTEND(bugprone-macro-parentheses)
 
-void dispatch(machine *m) {
-    static const void *const handlers[OP_KIND_COUNT] = {OTHER_OPS(OTHER_LABEL) CONDITIONS(
-        JUMP_LABEL) EXTENSIONS(EXTENSION_LABELS) ARITHMETIC_OPS(ARITHMETIC_LABEL)};
+__attribute__((flatten)) void dispatch(machine *m) {
+    static const void *const handlers[OP_KIND_COUNT] = {
+        OTHER_OPS(OTHER_LABEL) CONDITIONS(JUMP_LABEL) EXTENSIONS(EXTENSION_LABELS)
+            SCALAR_OPS(SCALAR_LABELS) ARITHMETIC_OPS(ARITHMETIC_LABEL)};
     static const void *const checks[OP_KIND_COUNT] = {[OP_general] = &&run_general,
                                                       [OP_continue] = &&run_continue,
                                                       [OP_continue + 1 ... OP_KIND_COUNT - 1] =
@@ -214,6 +247,7 @@ void dispatch(machine *m) {
     uint64_t instructions = 0, target = m->ip, address, value;
     uint32_t flags = m->flags;
     struct micro_op *op = NULL;
+    const void *running, *upcoming;
     void *copy;
     bool goes_on;
     int miss; // The size of the access, negated for a store.
@@ -298,7 +332,7 @@ run_ret:
     BRANCH_TO_TARGET();
 
 run_push:
-    PUSH(REG)
+    PUSH(REG + IMMEDIATE) // One of the two is zero.
     NEXT();
 run_pop:
     ACCESS(false, STACK, 8)
@@ -356,5 +390,6 @@ run_vector_to_register:
     VECTOR_HANDLERS(16)
     CONDITIONS(JUMP_HANDLER)
     EXTENSIONS(EXTENSION_HANDLERS)
+    SCALAR_OPS(SCALAR_HANDLERS)
     ARITHMETIC_OPS(ARITHMETIC_HANDLER)
 }

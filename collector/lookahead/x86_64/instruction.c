@@ -84,16 +84,42 @@ static bool add_operand(struct instruction *in, const ZydisDecodedOperand *sourc
     return operand.kind != OPERAND_NONE;
 }
 
-// Only the aligned moves: no program relies on the fault of other legacy SSE instructions.
+// For a memory operand of a vector's size.
 static bool needs_alignment(const ZydisDecodedInstruction *decoded) {
-    switch (decoded->meta.exception_class) {
-    case ZYDIS_EXCEPTION_CLASS_SSE1:
-    case ZYDIS_EXCEPTION_CLASS_AVX1:
-    case ZYDIS_EXCEPTION_CLASS_E1:
-    case ZYDIS_EXCEPTION_CLASS_E1NF:
-        return true;
-    default:
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_MOVUPS:
+    case ZYDIS_MNEMONIC_MOVUPD:
+    case ZYDIS_MNEMONIC_MOVDQU:
+    case ZYDIS_MNEMONIC_LDDQU:
+    case ZYDIS_MNEMONIC_PCMPESTRI:
+    case ZYDIS_MNEMONIC_PCMPESTRM:
+    case ZYDIS_MNEMONIC_PCMPISTRI:
+    case ZYDIS_MNEMONIC_PCMPISTRM:
         return false;
+    default:
+        return (decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY &&
+                decoded->meta.category != ZYDIS_CATEGORY_SHA) || // Vendors differ.
+
+               decoded->meta.exception_class == ZYDIS_EXCEPTION_CLASS_AVX1 ||
+               decoded->meta.exception_class == ZYDIS_EXCEPTION_CLASS_E1 ||
+               decoded->meta.exception_class == ZYDIS_EXCEPTION_CLASS_E1NF;
+    }
+}
+
+static bool spares_masked_memory(const ZydisDecodedInstruction *decoded) {
+    switch (decoded->meta.exception_class) {
+    case ZYDIS_EXCEPTION_CLASS_E1NF:
+    case ZYDIS_EXCEPTION_CLASS_E2NF:
+    case ZYDIS_EXCEPTION_CLASS_E3NF:
+    case ZYDIS_EXCEPTION_CLASS_E4NF:
+    case ZYDIS_EXCEPTION_CLASS_E5NF:
+    case ZYDIS_EXCEPTION_CLASS_E6NF:
+    case ZYDIS_EXCEPTION_CLASS_E9NF:
+    case ZYDIS_EXCEPTION_CLASS_E10NF:
+    case ZYDIS_EXCEPTION_CLASS_E11NF:
+        return false;
+    default:
+        return decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX && decoded->raw.evex.aaa;
     }
 }
 
@@ -125,6 +151,7 @@ bool instruction_decode(const uint8_t *bytes, size_t size, size_t offset, struct
         .zeroes = is_evex && decoded.raw.evex.z,
         .broadcasts = avx->broadcast.mode && !avx->broadcast.is_static,
         .needs_alignment = needs_alignment(&decoded),
+        .spares_masked_memory = spares_masked_memory(&decoded),
         .has_short_address = decoded.address_width == 32,
         .repeats = decoded.attributes &
                    (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE),

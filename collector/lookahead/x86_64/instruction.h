@@ -66,6 +66,7 @@ struct instruction {
     bool is_legacy : 1;                  // Neither VEX nor EVEX.
     bool zeroes : 1, broadcasts : 1, needs_alignment : 1, has_short_address : 1;
     bool repeats : 1, repeats_while_unequal : 1;
+    bool spares_masked_memory : 1; // Elements that the mask leaves out cannot fault.
     bool has_size_prefix : 1, ends_block : 1;
 };
 

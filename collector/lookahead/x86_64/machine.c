@@ -1,6 +1,7 @@
 // A trace from start to end: the capture, the budgets and the result.
 #include "collector/lookahead/x86_64/machine.h"
 
+#include "collector/lookahead/memory/reserve.h"
 #include "collector/lookahead/x86_64/models.h"
 
 #include <elf.h>
@@ -22,7 +23,9 @@ bool interpreter_is_available(void) {
 
 struct interpreter *interpreter_new(void) {
     models_init();
-    machine *m = g_new0(machine, 1);
+    machine *m = reserve_region(sizeof *m);
+    m->branches = g_new0(struct branch_entry, INTERPRETER_MAX_BRANCHES);
+    m->accesses = g_new(struct data_access, MAX_ACCESSES);
     pages_init(&m->pages);
     code_cache_init(&m->code, &m->pages);
     m->random = 1;
@@ -34,7 +37,9 @@ void interpreter_free(struct interpreter *interpreter) {
         return;
     code_cache_deinit(&interpreter->code);
     pages_deinit(&interpreter->pages);
-    g_free(interpreter);
+    g_free(interpreter->branches);
+    g_free(interpreter->accesses);
+    release_region(interpreter, sizeof *interpreter);
 }
 
 void machine_set_registers(machine *m, pid_t tid, const struct user_regs_struct *registers) {

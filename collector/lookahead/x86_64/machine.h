@@ -86,7 +86,6 @@ struct interpreter {
     const char *stop_detail;
     const char *suspect; // The last source of unknown values.
 
-    struct pages pages;
     struct code_cache code;
     struct jump_cache_entry {
         uint64_t address;
@@ -95,10 +94,17 @@ struct interpreter {
     // Micro-operations that this trace had to hand over, decoded.
     uint64_t recent_addresses[RECENT_INSTRUCTIONS];
     struct instruction recent_instructions[RECENT_INSTRUCTIONS];
-    struct branch_entry branches[INTERPRETER_MAX_BRANCHES];
-    struct data_access accesses[MAX_ACCESSES];
+    struct branch_entry *branches;
+    struct data_access *accesses;
+    struct pages pages; // Last, because only its start is in constant use.
 };
 typedef struct interpreter machine;
+
+enum { MXCSR_STATUS = 0x3f, MXCSR_MASKS = 0x1f80 };
+
+static inline bool exceptions_are_masked(const machine *m) {
+    return !(~m->mxcsr & MXCSR_MASKS);
+}
 
 // machine.c
 

@@ -5,7 +5,7 @@
 // other instruction, a general model takes over (instruction.h). A micro-operation names each
 // general register that it uses, other than the stack pointer, in `reg`, `base` or `index`.
 //
-// A block is a run of micro-operations within one page. It ends at a branch or with OP_continue.
+// A block is a run of micro-operations within one page. It ends at a jump, a return or OP_continue.
 #pragma once
 
 #include <stdbool.h>
@@ -37,6 +37,11 @@ enum { FORM_RR = 0, FORM_RI = 4, FORM_MI = 8, FORM_RM = 12, FORM_MR = 16, FORMS_
     X(extend_1_to_8, int8_t, uint64_t) X(extend_2_to_8, int16_t, uint64_t)                         \
     X(extend_4_to_8, int32_t, uint64_t)
 
+// Scalar SSE arithmetic, in the forms `rr` and `rm`: mnemonic, size.
+#define SCALAR_OPS(X)                                                                              \
+    X(addss, 4) X(addsd, 8) X(mulss, 4) X(mulsd, 8) X(subss, 4) X(subsd, 8) X(divss, 4) X(divsd, 8) \
+    X(ucomiss, 4) X(ucomisd, 8) X(comiss, 4) X(comisd, 8)
+
 #define CONDITIONS(X)                                                                              \
     X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
 
@@ -45,6 +50,7 @@ enum { FORM_RR = 0, FORM_RI = 4, FORM_MI = 8, FORM_RM = 12, FORM_MR = 16, FORMS_
     X(general) X(continue) X(nop) X(load_constant) X(lea_4) X(lea_8) X(zero_extend_high)           \
     X(test_high) X(set_register) X(set_memory) X(cmov_4) X(cmov_8) X(spread_sign_4)                \
     X(spread_sign_8) X(imul_constant_4) X(imul_constant_8) X(multiply_wide) X(swap_4) X(swap_8)    \
+    X(cmov_memory_4) X(cmov_memory_8)                                                              \
     X(push) X(call) X(call_register) X(call_memory) X(pop) X(ret)                                  \
     X(jump) X(jump_register) X(jump_memory)                                                        \
     X(vector_copy) X(vector_zero) X(vector_load_4) X(vector_load_8) X(vector_load_16)              \
@@ -60,6 +66,9 @@ enum op_kind {
 #undef X
 #define X(name, from, to) OP_##name##_rr, OP_##name##_rm,
     EXTENSIONS(X)
+#undef X
+#define X(name, size) OP_##name##_rr, OP_##name##_rm,
+    SCALAR_OPS(X)
 #undef X
 #define X(name, form, size) OP_##name##_##form##_##size,
     ARITHMETIC_OPS(X)
@@ -94,6 +103,6 @@ static inline bool op_is_conditional_jump(const struct micro_op *op) {
     return op->kind >= OP_jump_if_0 && op->kind <= OP_jump_if_15;
 }
 
-static inline bool op_is_unconditional_branch(const struct micro_op *op) {
-    return op->kind >= OP_call && op->kind <= OP_jump_memory && op->kind != OP_pop;
+static inline bool op_never_falls_through(const struct micro_op *op) {
+    return op->kind >= OP_ret && op->kind <= OP_jump_memory;
 }

@@ -71,6 +71,7 @@ MODEL(align) {
 static struct instruction without_mask(const struct instruction *in) {
     struct instruction plain = *in;
     plain.mask = 0;
+    plain.spares_masked_memory = false;
     return plain;
 }
 

@@ -20,7 +20,7 @@ enum {
     COMPONENTS = 32
 };
 enum { HEADER_OFFSET = 512, FIRST_EXTENDED_OFFSET = 576, LEGACY_COMPONENTS = 3 };
-enum { MXCSR_STATUS = 0x3f, MXCSR_MASKS = 0x1f80, X87_DEFAULT_CONTROL = 0x37f };
+enum { X87_DEFAULT_CONTROL = 0x37f };
 #define COMPACTED (UINT64_C(1) << 63)
 
 // Which bytes of which vectors a component holds.
@@ -151,7 +151,7 @@ static void set_mxcsr(machine *m, struct value value) {
 }
 
 void require_masked_exceptions(machine *m) {
-    if (~m->mxcsr & MXCSR_MASKS)
+    if (!exceptions_are_masked(m))
         machine_stop(m, STOP_UNSUPPORTED, "floating-point traps");
 }
 

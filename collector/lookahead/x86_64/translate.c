@@ -194,8 +194,8 @@ static bool extension(struct translator *t, unsigned kind, bool is_from_byte) {
 }
 
 // For pairs of kinds for 4 and 8 bytes.
-static bool emit_wide(struct translator *t, unsigned kind) {
-    return t->size >= 4 && emit_op(t, kind + (t->size == 8), 0);
+static bool emit_wide(struct translator *t, unsigned kind, unsigned accesses) {
+    return t->size >= 4 && emit_op(t, kind + (t->size == 8), accesses);
 }
 
 static bool move_constant(struct translator *t, unsigned reg) {
@@ -234,11 +234,15 @@ static bool one_byte_opcode(struct translator *t, uint8_t opcode) {
         return !t->has_size_prefix && emit_op(t, opcode < 0x58 ? OP_push : OP_pop, 0);
     case 0x63:
         return t->size == 8 && extension(t, OP_extend_4_to_8_rr, false);
+    case 0x68:
+    case 0x6a:
+        t->op.immediate = take_signed(t, opcode == 0x68 ? 4 : 1);
+        return !t->has_size_prefix && emit_op(t, OP_push, 0);
     case 0x69:
     case 0x6b:
         take_modrm(t);
         t->op.immediate = take_signed(t, opcode == 0x69 ? 4 : 1);
-        return !t->is_memory && emit_wide(t, OP_imul_constant_4);
+        return !t->is_memory && emit_wide(t, OP_imul_constant_4, 0);
     case 0x70 ... 0x7f:
         return direct_branch(t, OP_jump_if_0 + (opcode & 15), 1);
     case 0x80:
@@ -258,7 +262,7 @@ static bool one_byte_opcode(struct translator *t, uint8_t opcode) {
         return to_register(t, OP_mov_rr_1);
     case 0x8d:
         take_modrm(t);
-        return t->is_memory && !t->has_fs && emit_wide(t, OP_lea_4);
+        return t->is_memory && !t->has_fs && emit_wide(t, OP_lea_4, 0);
     case 0x90:
         return !(t->rex & REX_B) && emit_op(t, OP_nop, 0);
     case 0x98:
@@ -267,7 +271,7 @@ static bool one_byte_opcode(struct translator *t, uint8_t opcode) {
     case 0x99:
         t->op.reg = RDX;
         t->op.base = RAX;
-        return emit_wide(t, OP_spread_sign_4);
+        return emit_wide(t, OP_spread_sign_4, 0);
     case 0xa8 ... 0xa9:
         size_by_opcode(t, opcode);
         return register_with_immediate(t, OP_test_rr_1, RAX);
@@ -322,6 +326,12 @@ static bool vector_transfer(struct translator *t, bool is_store) {
     return emit_op(t, is_store ? OP_vector_to_register : OP_vector_from_register, 0);
 }
 
+// `kind` is that of single precision in the form `rr`.
+static bool scalar(struct translator *t, unsigned kind, bool is_double) {
+    take_modrm(t);
+    return emit_op(t, kind + 2 * is_double + t->is_memory, OP_LOADS);
+}
+
 static bool vector_opcode(struct translator *t, uint8_t opcode) {
     if (t->repeat && t->has_size_prefix)
         return false;
@@ -331,6 +341,13 @@ static bool vector_opcode(struct translator *t, uint8_t opcode) {
         return vector_move(t, opcode & 1, !t->repeat ? 16 : prefix == PREFIX_F2 ? 8 : 4, 1);
     case 0x28 ... 0x29:
         return !t->repeat && vector_move(t, opcode & 1, 16, 16);
+    case 0x2e ... 0x2f:
+        return !t->repeat && scalar(t, opcode & 1 ? OP_comiss_rr : OP_ucomiss_rr, prefix);
+    case 0x58 ... 0x59:
+        return t->repeat && scalar(t, opcode & 1 ? OP_mulss_rr : OP_addss_rr, prefix == PREFIX_F2);
+    case 0x5c:
+    case 0x5e:
+        return t->repeat && scalar(t, opcode & 2 ? OP_divss_rr : OP_subss_rr, prefix == PREFIX_F2);
     case 0x57:
     case 0xef:
         take_modrm(t);
@@ -369,7 +386,7 @@ static bool two_byte_opcode(struct translator *t, uint8_t opcode) {
     case 0x40 ... 0x4f:
         take_modrm(t);
         t->op.immediate = opcode & 15;
-        return !t->is_memory && emit_wide(t, OP_cmov_4);
+        return emit_wide(t, t->is_memory ? OP_cmov_memory_4 : OP_cmov_4, OP_LOADS);
     case 0x80 ... 0x8f:
         return direct_branch(t, OP_jump_if_0 + (opcode & 15), 4);
     case 0x90 ... 0x9f:
@@ -395,7 +412,7 @@ static bool two_byte_opcode(struct translator *t, uint8_t opcode) {
         return extension(t, is_wide ? OP_extend_2_to_8_rr : OP_extend_2_to_4_rr, false);
     case 0xc8 ... 0xcf:
         t->op.reg = extended(t, opcode, REX_B);
-        return emit_wide(t, OP_swap_4);
+        return emit_wide(t, OP_swap_4, 0);
     default:
         return vector_opcode(t, opcode);
     }

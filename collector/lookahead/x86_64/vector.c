@@ -8,8 +8,8 @@ uint64_t write_mask(machine *m, const struct instruction *in) {
 
 static struct value aligned_address(machine *m, const struct instruction *in, unsigned size) {
     struct value address = operand_address(m, in);
-    if (in->needs_alignment && !address.unknown && address.bits % size &&
-        write_mask(m, in) & low_bits(size))
+    if (in->needs_alignment && size >= 16 && !address.unknown && address.bits % size &&
+        write_mask(m, in) & low_bits(size / (in->operands[0].element ?: 1)))
         machine_stop(m, STOP_FAULT, NULL);
     return address;
 }
@@ -22,6 +22,8 @@ static bool load_only_selected(machine *m, const struct instruction *in, struct 
         (pages_prepare(&m->pages, address.bits, false) != STOP_FAULT &&
          pages_prepare(&m->pages, address.bits + operand.size - 1, false) != STOP_FAULT))
         return false;
+    if (operand.size != in->vector_size) // Its elements and the mask's may not pair up.
+        stop_unsupported(m, in);
     uint64_t mask = write_mask(m, in);
     for (unsigned offset = 0; offset < operand.size; offset += operand.element, mask >>= 1)
         if (mask & 1)
@@ -42,7 +44,7 @@ const struct vector *read_vector(machine *m, const struct instruction *in, unsig
     }
     *storage = (struct vector){0};
     struct value address = aligned_address(m, in, operand.size);
-    if (!in->mask || in->broadcasts || !load_only_selected(m, in, address, operand, storage))
+    if (!in->spares_masked_memory || !load_only_selected(m, in, address, operand, storage))
         storage->unknown = load_bytes(m, address, operand.size, storage->bytes);
     for (unsigned size = operand.size; in->broadcasts && size < sizeof storage->bytes; size *= 2)
         copy_bytes(storage, size, storage, 0, size);
@@ -74,6 +76,10 @@ static void store_vector(machine *m, const struct instruction *in, const struct 
     if (!in->mask) {
         store_bytes(m, address, size, value->bytes, value->unknown);
         return;
+    }
+    if (!in->spares_masked_memory && !address.unknown) {
+        machine_check(m, pages_prepare(&m->pages, address.bits, true));
+        machine_check(m, pages_prepare(&m->pages, address.bits + size - 1, true));
     }
     for (mask &= low_bits(size / element); mask;) { // A run of elements at a time.
         unsigned first = __builtin_ctzll(mask), offset = first * element;

@@ -88,10 +88,7 @@ MODEL(insert_single) {
 }
 
 MODEL(broadcast) {
-    // The mask has no bearing on which source bytes are needed.
-    struct instruction unmasked = *in;
-    unmasked.mask = 0;
-    struct vector result = copy_vector(m, &unmasked, 1);
+    struct vector result = copy_vector(m, in, 1);
     for (unsigned size = part_size(in); size < in->operands[0].size; size *= 2)
         copy_bytes(&result, size, &result, 0, size);
     write_vector(m, in, &result, part_element(in));
