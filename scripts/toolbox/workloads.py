@@ -10,6 +10,7 @@ Both inputs print a checksum, which an optimized binary must reproduce.
 import hashlib
 import os
 import re
+import struct
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,7 +68,10 @@ WORKLOADS = (SQLITE, LUA)
 
 def _without_debug_information(binary: bytes) -> bytes:
     """Valgrind gives up on Clang's DWARF 5 and strip can break BOLT's output, so rename it."""
-    return b".other_info\0".join(binary.rsplit(b".debug_info\0", 1))
+    headers, header_size, names_index = struct.unpack_from("<Q10xH2xH", binary, 0x28)
+    start, size = struct.unpack_from("<QQ", binary, headers + names_index * header_size + 0x18)
+    names = binary[start : start + size].replace(b".debug_info\0", b".other_info\0")
+    return binary[:start] + names + binary[start + size :]
 
 
 def taken_branches(command: Command) -> int:
