@@ -4,6 +4,7 @@
 #include "collector/lookahead/hold.h"
 #include "collector/lookahead/holder.h"
 #include "collector/lookahead/interpreter.h"
+#include "collector/lookahead/suspension.h"
 #include "collector/lookahead/switches.h"
 #include "core/fd.h"
 #include "core/log.h"
@@ -40,7 +41,7 @@ struct lookahead {
     GPtrArray *holders;
     int stop_fd;
     uint64_t next_housekeeping;
-    bool has_limited_real_time;
+    bool has_limited_real_time, guards_suspension;
 };
 
 static void destroy_holder(void *holder) {
@@ -134,6 +135,8 @@ static fdotap_error *lookahead_open(struct source *source, const struct target *
     else
         TRY(add_preempting_holders(self, watched));
     self->has_limited_real_time = change_real_time_limit(RLIM_INFINITY, REAL_TIME_LIMIT_US);
+    suspension_guard_begin();
+    self->guards_suspension = true;
     TRY(ensure_threads(self));
 
     g_array_append_val(source->descriptors, self->tracer->attention_fd);
@@ -238,6 +241,8 @@ static void lookahead_stop(struct source *source, struct event_sink *sink) {
 static void lookahead_destroy(struct source *source) {
     struct lookahead *self = (struct lookahead *)source;
     join_holders(self);
+    if (self->guards_suspension)
+        suspension_guard_end();
     if (self->has_limited_real_time)
         change_real_time_limit(REAL_TIME_LIMIT_US, RLIM_INFINITY);
     g_ptr_array_unref(self->holders);

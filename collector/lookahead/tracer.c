@@ -3,6 +3,7 @@
 #include "collector/lookahead/child_signal.h"
 #include "collector/lookahead/hold.h"
 #include "collector/lookahead/interpreter.h"
+#include "collector/lookahead/suspension.h"
 #include "collector/source.h"
 
 #include <errno.h>
@@ -10,8 +11,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-// With a 32nd of each pause, kept for the interpreter's overrun and for letting go.
-#define RELEASE_NS UINT64_C(60000)
+#define FIRST_MARGIN 0.15
+#define LEAST_MARGIN 0.05
+#define GREATEST_MARGIN 0.3
 // With this much queued the loop is woken, and with this much no more traces are taken.
 #define WAKING_BYTES (4 << 20)
 #define MOST_QUEUED_BYTES (64 << 20)
@@ -67,6 +69,7 @@ fdotap_error *tracer_new(const struct tracer_settings *settings, struct selectio
         .settings = *settings,
         .budget = budget_new(settings->share, settings->max_pause),
         .selection = selection,
+        .margin = FIRST_MARGIN,
         .attention_fd = attention_fd,
         .interpreters = g_async_queue_new_full(free_interpreter),
         .idle_interpreters = g_async_queue_new(),
@@ -180,6 +183,12 @@ static void count_pause(struct tracer *tracer, uint64_t pause) {
         ;
 }
 
+// The margin settles where about one pause in a hundred overruns.
+static void adjust_margin(struct tracer *tracer, bool has_overrun) {
+    double margin = tracer->margin * (has_overrun ? 1.2 : 0.998);
+    tracer->margin = CLAMP(margin, LEAST_MARGIN, GREATEST_MARGIN);
+}
+
 static bool has_run(struct tracer *tracer, const struct attempt *attempt) {
     bool has = attempt->last_ran && attempt->last_ran(attempt);
     if (has)
@@ -214,10 +223,9 @@ static bool take_with(struct tracer *tracer, struct interpreter *interpreter,
         return true;
     }
     uint64_t allowed = budget_pause_for(tracer->budget, attempt->tid);
-    allowed -= MIN(RELEASE_NS + allowed / 32, allowed / 4);
-    struct hold hold;
     if (has_run(tracer, attempt))
         return true;
+    struct hold hold;
     if (!hold_attach(&hold, attempt->tid)) {
         count_failure_to_attach(tracer, attempt);
         return true;
@@ -243,13 +251,15 @@ static bool take_with(struct tracer *tracer, struct interpreter *interpreter,
     bool is_traced = stop == HOLD_STOPPED && captured == CAPTURE_OK &&
                      (!attempt->is_wanted || attempt->is_wanted(attempt));
     if (is_traced)
-        run_ahead(tracer, interpreter, attempt->pid, pause_start + allowed, &trace);
+        run_ahead(tracer, interpreter, attempt->pid,
+                  pause_start + allowed - (uint64_t)((double)allowed * tracer->margin), &trace);
     // The thread may take our CPU inside the call that lets it go, so the clock is read first.
     uint64_t pause = monotonic_ns() - pause_start, worked = thread_cpu_ns();
     bool is_released = hold_release(&hold);
     pause += thread_cpu_ns() - worked;
 
     count_pause(tracer, pause);
+    adjust_margin(tracer, pause > allowed);
     worked = thread_cpu_ns();
     if (!is_released)
         tracer->tallies[TALLY_GONE]++;
@@ -274,7 +284,11 @@ bool tracer_take(struct tracer *tracer, const struct attempt *attempt) {
         add_interpreter(tracer);
         return true;
     }
-    bool is_released = take_with(tracer, interpreter, attempt);
+    bool is_released = true;
+    if (suspension_defer()) {
+        is_released = take_with(tracer, interpreter, attempt);
+        suspension_allow();
+    }
     g_async_queue_push_front(tracer->idle_interpreters, interpreter);
     return is_released;
 }

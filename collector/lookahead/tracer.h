@@ -52,6 +52,7 @@ struct tracer {
     GAsyncQueue *interpreters;      // All of them: as many as were ever needed at once.
     GAsyncQueue *idle_interpreters; // The one with the warmest caches first.
     GAsyncQueue *traces, *spare_buffers;
+    _Atomic double margin; // The part of a pause kept for ending the trace and for letting go.
     _Atomic size_t queued_bytes;
     _Atomic uint64_t tallies[TALLY_COUNT], longest_pause;
     uint64_t reported[TALLY_COUNT];

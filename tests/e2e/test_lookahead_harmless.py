@@ -2,7 +2,6 @@
 
 import os
 import random
-import select
 import shutil
 import signal
 import subprocess
@@ -16,10 +15,12 @@ from support.holding import (
     THOROUGH,
     UNHARMED,
     User,
+    answers,
     counters,
     held_program,
     needs_lookahead,
     running,
+    status_of,
 )
 
 pytestmark = needs_lookahead
@@ -88,21 +89,11 @@ def test_parallel_make():
     assert samples["held"] > 20
 
 
-def status_of(pid, key):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(line.split()[1] for line in lines if line.startswith(f"{key}:"))
-
-
 def wait_until_held(pid):
     deadline = time.monotonic() + 20
     while status_of(pid, "TracerPid") == "0":
         assert time.monotonic() < deadline
         time.sleep(0.0002)
-
-
-def answers(process):
-    process.stdin.write(b"?")
-    return select.select([process.stdout], [], [], 20)[0] and process.stdout.read(1) == b"?"
 
 
 @pytest.mark.alone
@@ -136,6 +127,19 @@ def test_killing_fdotap_leaves_its_command_running():
             assert answers(recorder)
             recorder.stdin.close()
             assert recorder.stdout.read().decode() == UNHARMED
+
+
+def test_suspending_fdotap_leaves_the_program_running():
+    with running(held_program(), "echo", 0) as program:
+        assert answers(program)
+        command = (FDOTAP, "record", "--mode", "lookahead", *LONG, "-p", program.pid)
+        with running(*command, stderr=subprocess.DEVNULL, preexec_fn=os.setpgrp) as recorder:
+            for _ in range(20):
+                wait_until_held(program.pid)
+                recorder.send_signal(signal.SIGTSTP)
+                assert os.WSTOPSIG(os.waitpid(recorder.pid, os.WUNTRACED)[1]) == signal.SIGTSTP
+                assert answers(program)
+                recorder.send_signal(signal.SIGCONT)
 
 
 def test_command_keeps_its_priority_processors_and_limits():

@@ -9,7 +9,17 @@ from pathlib import Path
 
 import pytest
 from support import FDOTAP, ROOT, MissingTool, fdotap, needs_root, report, run, tool
-from support.holding import THOROUGH, UNHARMED, counters, held_program, needs_lookahead, running
+from support.holding import (
+    THOROUGH,
+    UNHARMED,
+    answers,
+    counters,
+    held_program,
+    needs_lookahead,
+    running,
+    status_of,
+)
+from test_attach import cgroup  # noqa: F401
 from toolbox import servers
 
 pytestmark = needs_lookahead
@@ -90,6 +100,22 @@ def test_machine_wide_holds_only_what_a_filter_names(option):
     assert other == 0
     assert named >= counters()["traces"] > 0
     assert Path(report("fdotap.rec")["binaries"][0]["path"]).name == "named"
+
+
+@needs_root
+def test_cgroup_holds_only_its_members(cgroup):  # noqa: F811
+    enter = ("sh", "-c", 'echo $$ >"$0"; exec "$@"', cgroup / "inner" / "cgroup.procs")
+    with (
+        running(*enter, held_program(), "echo", 0) as member,
+        running(held_program("-O1"), "echo", 0) as outsider,
+    ):
+        assert answers(member) and answers(outsider)
+        sleeps = status_of(outsider.pid, "voluntary_ctxt_switches")
+        options = ("--only-command", "held", "--overhead", 20, "--duration", 0.4)
+        fdotap(*RECORD, "--cgroup", cgroup, *options)
+        assert status_of(outsider.pid, "voluntary_ctxt_switches") == sleeps
+    assert report("fdotap.rec")["binaries"][0]["path"] == str(held_program())
+    assert counters()["traces"] > 0
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Recording tests/programs/held.c with look-ahead."""
 
 import os
+import select
 import shutil
 import subprocess
 from collections import Counter
@@ -55,3 +56,13 @@ def running(*command, **options):
             yield process
         finally:
             process.kill()
+
+
+def status_of(pid, key):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(line.split()[1] for line in lines if line.startswith(f"{key}:"))
+
+
+def answers(process):
+    process.stdin.write(b"?")
+    return select.select([process.stdout], [], [], 20)[0] and process.stdout.read(1) == b"?"
