@@ -27,7 +27,7 @@ def program(compiler="clang++"):
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory):
     path = tmp_path_factory.mktemp("hints") / "heap.rec"
-    fdotap("record", "--heap", "--overhead", 25, "-o", path, "--", program(), 1500)
+    fdotap("record", "--heap", "--overhead", 50, "-o", path, "--", program(), 1500)
     return path
 
 
@@ -55,7 +55,8 @@ def test_clang_hints_sites_and_callers_of_a_wrapper(recording, options):
 
 
 def test_a_binary_built_by_gcc_gives_hints_too():
-    fdotap("record", "--heap", "--memprof", "heap.profdata", "--", program("g++"), 1100)
+    options = ["--overhead", 50, "--memprof", "heap.profdata"]
+    fdotap("record", "--heap", *options, "--", program("g++"), 1100)
     found = hints("heap.profdata")
     assert (found[IDLE], found[IDLE + 1], found[IDLE + 2]) == (COLD, COLD, NOT_COLD)
 
@@ -100,6 +101,8 @@ def test_clang_partitions_static_data(recording):
     fdotap("convert", "long.rec", "--memprof", "data.profdata", "--memprof-version", "4")
     expected = {".data.hot.busy_variable", ".data.unlikely.idle_variable"}
     assert data_sections("data.profdata") == expected
+    members = re.findall(r"\.data\.(\S*)_Z6member", run("readelf", "-SW", "app.o").stdout)
+    assert set(members) == {"hot.", ""}  # Those that a merged bucket hides are not cold.
 
 
 def test_a_glimpse_calls_no_variable_cold():

@@ -1,5 +1,6 @@
 // Each function reads one kind of memory. It runs for as many milliseconds of CPU time as its
 // argument says.
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -25,13 +26,13 @@ READER(read_wide, WIDE_WORDS)
 READER(read_heap, WORDS)
 READER(read_large_heap, WIDE_WORDS)
 READER(read_stack, WORDS)
-READER(read_shared, WORDS)
+READER(read_file, WORDS)
 
 int main(int argc, char **argv) {
     long on_stack[WORDS] = {0};
     long *small = calloc(WORDS, sizeof *small), *large = calloc(WIDE_WORDS, sizeof *large);
-    long *shared = mmap(NULL, sizeof on_stack, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (argc != 2 || !small || !large || shared == MAP_FAILED)
+    long *file = mmap(NULL, sizeof on_stack, PROT_READ, MAP_SHARED, open(argv[0], O_RDONLY), 0);
+    if (argc != 2 || !small || !large || file == MAP_FAILED)
         abort();
     for (clock_t end = strtol(argv[1], NULL, 10) * (CLOCKS_PER_SEC / 1000); clock() < end;) {
         for (int round = 0; round < 500; round++, position += 1234567) {
@@ -42,7 +43,7 @@ int main(int argc, char **argv) {
             read_heap(small, position);
             read_large_heap(large, position);
             read_stack(on_stack, position);
-            read_shared(shared, position);
+            read_file(file, position);
         }
     }
     free(small);

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <utility>
 
 #ifdef PRINT_HINTS
 enum class __hot_cold_t : uint8_t {};
@@ -21,6 +22,14 @@ constexpr size_t idle_size = size_t{1} << 30, busy_size = 1 << 16;
 long busy_variable[8] = {1};
 long idle_variable[8] = {1};
 char *volatile blocks[5];
+
+// More variables than a recording keeps addresses for one instruction, which reads them all.
+template <size_t> long member = 1;
+
+template <size_t... numbers> long read_member(size_t i, std::index_sequence<numbers...>) {
+    static volatile long *const members[] = {&member<numbers>...};
+    return *members[i % sizeof...(numbers)];
+}
 
 __attribute__((noinline)) char *wrapper(size_t size) {
     char *block = new char[size];
@@ -61,6 +70,8 @@ int main(int argc, char **argv) {
     volatile long *variable = argc > 2 ? idle_variable : busy_variable;
     while (clock() < end)
         for (size_t i = 0; i < 1000000; i++)
-            wrapped[i % busy_size] = static_cast<char>(direct[i % busy_size] + variable[i % 8]);
+            wrapped[i % busy_size] =
+                static_cast<char>(direct[i % busy_size] + variable[i % 8] +
+                                  read_member(i, std::make_index_sequence<100>()));
     return 0;
 }

@@ -31,7 +31,8 @@ static aggregator *start(void) {
 }
 
 static void take(aggregator *counts, const struct data_access *accesses, size_t count) {
-    struct sample_event sample = {"loads", RECORDED_LOOKAHEAD, .ip = APP, .accesses = accesses, .access_count = count};
+    struct sample_event sample = {"loads", RECORDED_LOOKAHEAD, .ip = APP, .accesses = accesses,
+                                  .access_count = count};
     emit(aggregator_sink(counts), &(struct event){EVENT_SAMPLE, PID, PID, .sample = sample});
 }
 
