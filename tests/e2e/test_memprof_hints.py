@@ -101,7 +101,7 @@ def test_clang_partitions_static_data(recording):
     fdotap("convert", "long.rec", "--memprof", "data.profdata", "--memprof-version", "4")
     expected = {".data.hot.busy_variable", ".data.unlikely.idle_variable"}
     assert data_sections("data.profdata") == expected
-    members = re.findall(r"\.data\.(\S*)_Z6member", run("readelf", "-SW", "app.o").stdout)
+    members = re.findall(r"\.bss\.(\S*)_Z6member", run("readelf", "-SW", "app.o").stdout)
     assert set(members) == {"hot.", ""}  # Those that a merged bucket hides are not cold.
 
 

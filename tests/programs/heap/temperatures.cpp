@@ -24,7 +24,7 @@ long idle_variable[8] = {1};
 char *volatile blocks[5];
 
 // More variables than a recording keeps addresses for one instruction, which reads them all.
-template <size_t> long member = 1;
+template <size_t> long member;
 
 template <size_t... numbers> long read_member(size_t i, std::index_sequence<numbers...>) {
     static volatile long *const members[] = {&member<numbers>...};
