@@ -54,7 +54,7 @@ static const struct argp_option flags[] = {
     {"branch-filter", 'j', "FILTER", 0, "The same, of these branches, such as any,u"},
     {.doc = "Where to save:", .group = 4},
     {"output", 'o', "FILE", 0, "The recording (default fdotap.rec)"},
-    {"checkpoint", KEY_CHECKPOINT, "SECONDS", 0, "Save it this often meanwhile (default 10)"},
+    {"checkpoint", KEY_CHECKPOINT, "SECONDS", 0, "Save it this often meanwhile (default 30)"},
     {"perf-data", KEY_PERF_DATA, "FILE", 0, "Also write the raw samples as perf.data"},
     {"rotate", KEY_ROTATE, "SECONDS", 0, "Start a new recording this often"},
     {"output-dir", KEY_OUTPUT_DIR, "DIR", 0, "The folder for rotated recordings"},

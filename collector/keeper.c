@@ -70,6 +70,10 @@ bool keeper_is_due(keeper *kept, double elapsed) {
     return true;
 }
 
+double keeper_next_due(const keeper *kept) {
+    return kept->next_due;
+}
+
 static fdotap_error *absorb(keeper *kept) {
     g_autoptr(fdotap_recording) arrived = g_steal_pointer(&kept->arrived);
     if (kept->counts)

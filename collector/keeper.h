@@ -17,6 +17,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(keeper, keeper_free)
 // Whether it is time for keeper_add, so many seconds into the recording.
 bool keeper_is_due(keeper *kept, double elapsed);
 
+// When that will next be so. Infinite if never.
+double keeper_next_due(const keeper *kept);
+
 // Takes the counts of an interval, and saves in the background.
 void keeper_add(keeper *kept, fdotap_recording *interval);
 

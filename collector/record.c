@@ -19,6 +19,8 @@
 
 enum {
     IDLE_WAIT_MS = 100,
+    // Each wake-up finds the caches cold, so few large batches cost far less than many small ones.
+    PATIENT_WAIT_MS = 1000,
     // Events wait for a round, which gives a source's other threads this long to hand theirs in.
     ROUND_MS = 10,
     // The least time between two passes, however many processes wake us.
@@ -149,6 +151,18 @@ static fdotap_recording *take_counts(recorder *self, uint64_t now, bool is_last)
     return interval;
 }
 
+static int wait_ms(const recorder *self) {
+    double longest = self->prompt_rounds              ? ROUND_MS
+                     : sources_are_patient(self->all) ? PATIENT_WAIT_MS
+                                                      : IDLE_WAIT_MS;
+    double now = elapsed_seconds(self);
+    // A round just before a save lets the newest samples into it.
+    double wait = CLAMP((keeper_next_due(self->kept) - now) * 1000 - ROUND_MS, ROUND_MS, longest);
+    if (self->options.duration)
+        wait = CLAMP((self->options.duration - now) * 1000 + 1, 0, wait);
+    return (int)wait;
+}
+
 static void wait_for_input(const recorder *self) {
     g_autoptr(GArray) descriptors = g_array_new(false, false, sizeof(int));
     sources_descriptors(self->all, descriptors);
@@ -158,11 +172,8 @@ static void wait_for_input(const recorder *self) {
     g_autofree struct pollfd *polled = g_new(struct pollfd, descriptors->len);
     for (size_t i = 0; i < descriptors->len; i++)
         polled[i] = (struct pollfd){g_array_index(descriptors, int, i), POLLIN};
-    double wait_ms = self->prompt_rounds ? ROUND_MS : IDLE_WAIT_MS;
-    if (self->options.duration)
-        wait_ms = CLAMP((self->options.duration - elapsed_seconds(self)) * 1000 + 1, 0, wait_ms);
     uint64_t before = monotonic_ns();
-    poll(polled, descriptors->len, (int)wait_ms);
+    poll(polled, descriptors->len, wait_ms(self));
     uint64_t waited_us = (monotonic_ns() - before) / 1000;
     if (waited_us < PASS_GAP_US)
         g_usleep(PASS_GAP_US - waited_us);

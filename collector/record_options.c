@@ -5,7 +5,7 @@
 #include "core/options.h"
 #include "core/output.h"
 
-enum { COMMAND_OVERHEAD = 10, ATTACHED_OVERHEAD = 2, CHECKPOINT_SECONDS = 10 };
+enum { COMMAND_OVERHEAD = 10, ATTACHED_OVERHEAD = 2, CHECKPOINT_SECONDS = 30 };
 #define DEFAULT_DISK_LIMIT (UINT64_C(1) << 30)
 
 static fdotap_error *misuse(const char *message, const char *hint) {

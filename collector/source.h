@@ -23,6 +23,8 @@ struct source {
     // Set by `open` if the source emits forks, names, mappings and exits itself, as it must where
     // perf events are denied. See proc_describe.
     bool reports_processes;
+    // Set by `open` if its descriptors announce all that is urgent, so that drains may be rarer.
+    bool is_patient;
     // Set by `drain` on finding that the source cannot work after all; the loop takes it, stops the
     // source and, in auto mode, goes on with the next.
     fdotap_error *failure;

@@ -223,6 +223,13 @@ void sources_descriptors(const sources *all, GArray *descriptors) {
     }
 }
 
+bool sources_are_patient(const sources *all) {
+    for (size_t role = 0; role < ROLE_COUNT; role++)
+        if (all->active[role] && !all->active[role]->is_patient)
+            return false;
+    return true;
+}
+
 static void stop_role(sources *all, enum role role, struct event_sink *sink) {
     if (all->active[role])
         all->active[role]->type->stop(all->active[role], sink);

@@ -18,6 +18,9 @@ fdotap_error *sources_open(sources *all, const struct target *watched);
 // Appends the descriptors to poll, which can change with any drain.
 void sources_descriptors(const sources *all, GArray *descriptors);
 
+// Whether the next drain can wait for those descriptors, however long they take.
+bool sources_are_patient(const sources *all);
+
 // Fails if the mode has stopped working and no other can take over.
 fdotap_error *sources_drain(sources *all, struct event_sink *sink);
 

@@ -62,6 +62,7 @@ static fdotap_error *watch_open(struct source *source, const struct target *watc
     TRY(event_set_open(&request, watched, &self->set));
     event_set_descriptors(self->set, source->descriptors);
     self->watched = watched;
+    source->is_patient = watched->kind != TARGET_CGROUP;
     if (watched->is_waiting) // The kernel will report everything.
         self->members = g_hash_table_new(NULL, NULL);
     return NULL;

@@ -41,6 +41,7 @@ static fdotap_error *open_plan(struct sampling *self, event_planner *planner,
     }
     for (size_t i = 0; i < self->sets->len; i++)
         event_set_descriptors(self->sets->pdata[i], self->source.descriptors);
+    self->source.is_patient = true;
     self->source.summary = summarize(self->sets->pdata[0]);
     return NULL;
 }

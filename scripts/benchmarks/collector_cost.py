@@ -1,32 +1,42 @@
-"""The collector's own CPU time beside perf record's, on SQLite with the CPU clock at 10 kHz."""
+"""The collector's own CPU time beside perf record's, both on one run of SQLite at 10 kHz."""
 
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from toolbox import tool
-from toolbox.collector import own_cost, repeated
+from toolbox.collector import Cost, own_cost, repeated
 from toolbox.measure import FDOTAP, Command, print_table, spread
 from toolbox.workloads import SQLITE
 
 # perf starts slowly and then only copies, so the length of the run matters.
-SECONDS_AND_ROUNDS = [(2, 3), (20, 1)]
+SECONDS_AND_ROUNDS = [(3, 3), (60, 1)]
+
+
+def attach_both(directory: Path, seconds: int) -> list[Cost]:
+    recorders: list[Command] = [
+        [FDOTAP, "record", "--mode", "timer", "-o", directory / "app.rec"],
+        [tool("perf"), "--buildid-dir", directory / "ids", "record", "-o", directory / "perf.data"],
+    ]
+    work = repeated(SQLITE.train(SQLITE.build(), 5), 1000)
+    once_attached: Command = ["sh", "-c", f'sleep 0.5; exec timeout {seconds} "$@"', "sh", *work]
+    with subprocess.Popen(once_attached, stdout=subprocess.DEVNULL) as process:
+        options = ["-e", "cpu-clock:u", "-F", "10000", "-p", str(process.pid)]
+        with ThreadPoolExecutor(len(recorders)) as pool:
+            return list(pool.map(own_cost, ([*recorder, *options] for recorder in recorders)))
 
 
 def run(directory: Path) -> None:
-    options: Command = ["-e", "cpu-clock:u", "-F", "10000", "-o", directory / "samples", "--"]
-    recorders: list[Command] = [
-        [FDOTAP, "record", "--mode", "timer"],
-        [tool("perf"), "--buildid-dir", directory / "build-ids", "record"],
-    ]
     rows = []
     for seconds, rounds in SECONDS_AND_ROUNDS:
-        work = repeated(SQLITE.train(SQLITE.build(), 1), seconds)
-        pairs = [[own_cost([*each, *options, *work]) for each in recorders] for _ in range(rounds)]
+        pairs = [attach_both(directory, seconds) for _ in range(rounds)]
         rows.append(
             [
-                pairs[0][0].samples,
+                f"{seconds} s",
+                " and ".join(str(cost.samples) for cost in pairs[0]),
                 spread([ours.cpu_seconds * 1000 for ours, _ in pairs], " ms"),
                 spread([perfs.cpu_seconds * 1000 for _, perfs in pairs], " ms"),
                 spread([ours.cpu_seconds / perfs.cpu_seconds for ours, perfs in pairs]),
             ]
         )
-    print_table(["Samples", "fdotap", "perf record", "Ratio"], rows)
+    print_table(["Run", "Samples", "fdotap", "perf record", "Ratio"], rows)

@@ -20,8 +20,8 @@ class Cost:
 
     @property
     def samples(self) -> int:
-        found = re.search(r"(\d+) samples", self.said.strip().splitlines()[-1])
-        return int(found[1]) if found else 0
+        found = re.findall(r"(\d+) samples", self.said)
+        return int(found[-1]) if found else 0
 
 
 def busy_program() -> Path:
