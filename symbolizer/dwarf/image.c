@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -237,6 +238,10 @@ fdotap_error *dwarf_handle_open(const dwarf_image *image, struct dwarf_handle *r
     *ret = (struct dwarf_handle){.elf = elf_begin(image->fd, ELF_C_READ_MMAP, NULL)};
     if (!ret->elf)
         return error_new(FDOTAP_ERR_SYSTEM, "cannot read %s: %s", image->path, elf_errmsg(-1));
+    // Where libelf cannot map a file it reads it into a block from malloc, which must be kept.
+    char *mapping = elf_rawfile(ret->elf, &ret->size);
+    if ((uintptr_t)mapping % (size_t)getpagesize() == 0)
+        ret->mapping = mapping;
     substitute_sections(image, ret->elf);
     ret->dwarf = dwarf_begin_elf(ret->elf, DWARF_C_READ, NULL);
     if (!ret->dwarf)
@@ -251,4 +256,13 @@ fdotap_error *dwarf_handle_open(const dwarf_image *image, struct dwarf_handle *r
 void dwarf_handle_close(struct dwarf_handle *handle) {
     dwarf_end(handle->dwarf);
     elf_end(handle->elf);
+}
+
+void dwarf_handle_release(const struct dwarf_handle *handle, const void *start, size_t size) {
+    size_t offset = (uintptr_t)start - (uintptr_t)handle->mapping;
+    if (!handle->mapping || offset >= handle->size)
+        return;
+    size_t slack = offset % (size_t)getpagesize();
+    madvise(handle->mapping + offset - slack, MIN(size, handle->size - offset) + slack,
+            MADV_DONTNEED);
 }

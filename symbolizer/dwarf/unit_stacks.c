@@ -275,9 +275,11 @@ static void take_row(const struct line_row *row, void *context) {
 
 static void find_positions(struct walk *walk) {
     struct line_table table;
-    if (dwarf_hasattr(&walk->unit.head, DW_AT_stmt_list) &&
-        !(open_line_table(walk, &walk->unit.head, &table) &&
-          line_table_run(&table, take_row, walk)))
+    if (!dwarf_hasattr(&walk->unit.head, DW_AT_stmt_list))
+        return;
+    if (open_line_table(walk, &walk->unit.head, &table) && line_table_run(&table, take_row, walk))
+        dwarf_handle_release(&walk->reader->main, table.program.data, table.program.size);
+    else
         walk->task->damage = "its line table cannot be read";
 }
 
@@ -321,4 +323,6 @@ void unit_task_run(struct unit_task *task, const struct batch *batch, struct uni
         find_positions(&walk);
     if (task->damage)
         discard_results(task, batch);
+    dwarf_handle_release(&reader->main, walk.unit.head.addr,
+                         g_array_index(batch->index->units, struct unit, task->unit).size);
 }

@@ -33,8 +33,8 @@ struct unit_task {
     uint32_t unit;
     size_t first, end, count; // It owns `count` of the addresses from `first` to `end`.
 
-    GPtrArray *scopes,
-        *functions;      // Own their elements, openings too. Callers come before their callees.
+    GPtrArray *scopes;    // Owned. Callers come before their callees.
+    GPtrArray *functions; // Owned, with the openings.
     GArray *statements;  // struct source_statement, or NULL if none are wanted.
     fdotap_error *error; // From unit_open.
     const char *damage;  // What is wrong with the unit, which then yields nothing.
