@@ -1,6 +1,7 @@
 // Starts a command, stops its first thread again and again, and runs the interpreter on it. With
 // --compare it then single-steps the real thread, which must take the same branches, run as many
-// instructions and arrive at the same registers. Prints totals as JSON, and ends the command.
+// instructions and arrive at the same registers. Prints totals as JSON, ends the command, and
+// fails if there was a difference.
 #include "collector/lookahead/x86_64/machine.h"
 #include "collector/source.h"
 
@@ -39,9 +40,11 @@ static pid_t start_command(char **command) {
         err(1, "fork");
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+        int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+        dup2(nowhere, STDOUT_FILENO);
+        dup2(nowhere, STDERR_FILENO);
         execvp(command[0], command);
-        err(127, "%s", command[0]);
+        _exit(127);
     }
     return pid;
 }
@@ -164,5 +167,7 @@ int main(int argc, char **argv) {
         waitpid(pid, NULL, 0);
     }
     interpreter_free(m);
-    return json_dumpf(totals, stdout, JSON_SORT_KEYS) < 0 || putchar('\n') < 0;
+    json_dumpf(totals, stdout, JSON_SORT_KEYS);
+    putchar('\n');
+    return json_integer_value(json_object_get(totals, "differences")) != 0;
 }
