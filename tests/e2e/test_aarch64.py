@@ -1,0 +1,89 @@
+"""The cross-build for AArch64, whose converters must pass their own tests under qemu-user."""
+
+import hashlib
+import os
+import platform
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from support import BUILD, FDOTAP, PROGRAMS, ROOT, compile_program, fdotap, run, tool
+from toolbox import cache_entry
+from toolbox.sysroot import aarch64_sysroot
+
+pytestmark = [
+    pytest.mark.plain_only,
+    pytest.mark.skipif(platform.machine() == "aarch64", reason="all tests run on AArch64 here"),
+]
+
+UNIT_TESTS = [
+    str(path.relative_to(ROOT / "tests/unit").with_suffix("")).replace("/", "_")
+    for folder in ("symbolizer", "writer")
+    for path in sorted((ROOT / "tests/unit" / folder).rglob("test_*.c"))
+]
+# Each start of qemu is slow, so only the first of these run by default.
+END_TO_END = ["order", "bolt_readers"]
+if os.environ.get("FDOTAP_THOROUGH"):
+    END_TO_END += ["indexed", "memprof_format", "llvm_profiles", "bolt_profiles", "perf_data"]
+
+
+@pytest.fixture(scope="module")
+def cross():
+    """The build folder, which is kept between runs. Its emulated/ stands in for a native one."""
+    tool("apt-get")
+    qemu = [tool("qemu-aarch64"), "-L", aarch64_sysroot()]
+    with cache_entry(f"aarch64/{hashlib.sha256(bytes(ROOT)).hexdigest()[:20]}") as build:
+        settings = {
+            "CMAKE_TOOLCHAIN_FILE": ROOT / "cmake/aarch64.cmake",
+            "CMAKE_SYSROOT": qemu[-1],
+            "CMAKE_C_COMPILER": tool("clang"),
+            "CMAKE_BUILD_TYPE": "Unoptimized",
+            "FDOTAP_TESTS": "ON",
+            "FDOTAP_WERROR": "ON",
+        }
+        run(
+            "cmake",
+            "-GNinja",
+            "-S",
+            ROOT,
+            "-B",
+            build,
+            *(f"-D{k}={v}" for k, v in settings.items()),
+        )
+        run("ninja", "-j", os.cpu_count(), "-C", build, "fdotap", "libfdotap", *UNIT_TESTS)
+        wrapper = build / "emulated" / "fdotap"
+        wrapper.parent.mkdir(exist_ok=True)
+        command = shlex.join(map(str, qemu)), shlex.quote(str(build / "fdotap"))
+        wrapper.write_text('#!/bin/sh\nexec {} -0 "$0" {} "$@"\n'.format(*command))
+        wrapper.chmod(0o755)
+        wrapper.with_name("tests").unlink(missing_ok=True)
+        wrapper.with_name("tests").symlink_to(BUILD / "tests")  # They only make the inputs.
+        yield build
+
+
+def test_unit_tests(cross):
+    assert "AArch64" in run(tool("readelf"), "-h", cross / "fdotap").stdout
+    chosen = f"^({'|'.join(UNIT_TESTS)})$"
+    results = run("ctest", "--test-dir", cross, "--output-on-failure", "-R", chosen).stdout
+    assert f"0 tests failed out of {len(UNIT_TESTS)}" in results
+
+
+@pytest.mark.parametrize("name", END_TO_END)
+def test_end_to_end(cross, name):
+    env = {**os.environ, "FDOTAP_BUILD": cross / "emulated"}
+    pytest_run = [sys.executable, "-m", "pytest", "-q", "--tb=short", f"--basetemp={Path.cwd()}/t"]
+    assert " passed" in run(*pytest_run, f"tests/e2e/test_{name}.py", cwd=ROOT, env=env).stdout
+
+
+def test_every_format_has_the_same_bytes(cross):
+    app = compile_program("gcc", "-O2", "-g", PROGRAMS / "rehearsal.c")
+    fdotap("record", "--overhead=30", "--heap", "--heap-interval=1", "--", app, input="")
+    listed = fdotap("convert", "--help").stdout.partition("Profiles to write")[2].split("\n\n")[0]
+    formats = re.findall(r"--([\w-]+)=FILE", listed)
+    assert {"bolt", "gcov", "llvm", "memprof", "order"} <= set(formats)
+    for machine, program in {"here": FDOTAP, "there": cross / "emulated/fdotap"}.items():
+        run(program, "convert", "fdotap.rec", *(f"--{name}={machine}.{name}" for name in formats))
+    for name in formats:
+        assert Path(f"here.{name}").read_bytes() == Path(f"there.{name}").read_bytes(), name
