@@ -30,7 +30,9 @@ _fdotap() {
     if [[ $help =~ \ "$previous"=([^ ]+\|[^ ]+) ]]; then
         _fdotap_offer "$current" "${BASH_REMATCH[1]//|/ }"
     elif [[ $help =~ \ "$previous"=MODE\ +([^$'\n']*) ]]; then
-        _fdotap_offer "$current" "$(sed 's/(default)\|,\| or//g' <<<"${BASH_REMATCH[1]}")"
+        local modes=${BASH_REMATCH[1]/(default)/}
+        modes=${modes/ or/}
+        _fdotap_offer "$current" "${modes//,/}"
     elif [[ $current == -* ]]; then
         _fdotap_offer "$current" "$(sed -n 's/^ \+\(-\([^ ]\| [^ ]\)*\).*/\1/p' <<<"$help" |
             grep -o -- '--[a-z][a-z0-9_-]*')"

@@ -218,8 +218,8 @@ void memprof_add_context(memprof *profile, const struct memprof_frame *frames, s
     depth = MIN(depth, MEMPROF_MAX_DEPTH);
     const struct memprof_stack *stack = stack_of(profile, frames, depth);
     for (size_t first = 0, end = 0; first < depth; first = end) {
-        while (frames[end++].is_inline && end < depth)
-            ;
+        for (end = first + 1; end < depth && frames[end - 1].is_inline;)
+            end++;
         const struct memprof_stack *call = stack_of(profile, frames + first, end - first);
         for (size_t i = first; i < end; i++) {
             if (i) // The allocation itself is no call site.

@@ -11,9 +11,9 @@
 //   frame       u64 function id, u32 line offset, u32 column, u8 is inline
 //   stack array u32 words. A stack's id is the index of its depth, and that many frame indexes
 //               follow, leaf first. A word of -k says that they go on k words further.
-//   record      u64 n, n x {stack id, MemInfoBlock}, u64 n, n x {stack id, in 4: u64 n, u64
-//   callee[n]} static data u64 strings, u64 cold symbols, a name blob of both, u64 n, u64 cold
-//   literal[n],
+//   record      u64 n, n x {stack id, MemInfoBlock},
+//               u64 n, n x {stack id, in 4: u64 n, u64 callee[n]}
+//   static data u64 strings, u64 cold symbols, a name blob of both, u64 n, u64 cold literal[n],
 //               u64 n, n x {u64 string or literal, u8 is literal, u64 accesses,
 //                           u64 n, n x {u64 file's string, u32 line}}
 #pragma once

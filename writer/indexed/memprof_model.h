@@ -70,7 +70,7 @@ enum memprof_summary_field {
 };
 
 #define TREE_FOR_EACH(node, tree)                                                                  \
-    for (GTreeNode *node = g_tree_node_first(tree); (node); (node) = g_tree_node_next(node))
+    for (GTreeNode * (node) = g_tree_node_first(tree); (node); (node) = g_tree_node_next(node))
 
 bool memprof_frame_equal(const struct memprof_frame *a, const struct memprof_frame *b);
 

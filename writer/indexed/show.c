@@ -17,9 +17,15 @@ static const char *const memprof_summary_names[MEMPROF_SUMMARY_END] = {
 static const char *const kind_names[VALUE_KIND_END] = {"call_targets", "memory_sizes", "vtables"};
 static const char *const class_names[MEMPROF_CLASS_END] = {"cold", "warm", "hot"};
 
+// Stacks share their callers in a file but not here, so a small file can stand for very many
+// frames.
+#define MAX_SHOWN_FRAMES 100000000
+
 struct describer {
     const fdotap_indexed *profile;
-    GHashTable *names; // By hash: those that the function table lacks.
+    // What a file holds once and refers to often is described once too.
+    GHashTable *names;  // By hash.
+    GHashTable *frames; // By the stack whose leaf it is.
 };
 
 static json_t *hex(uint64_t value) {
@@ -31,22 +37,25 @@ static json_t *number(uint64_t value) {
     return value > INT64_MAX ? json_sprintf("%" PRIu64, value) : count_to_json(value);
 }
 
-static void know_name(struct describer *d, uint64_t hash, const char *name) {
-    g_hash_table_insert(d->names, GSIZE_TO_POINTER(hash), (void *)name);
+static void know_name(const struct describer *d, uint64_t hash, json_t *name) {
+    g_hash_table_insert(d->names, GSIZE_TO_POINTER(hash), name);
 }
 
-// The name behind a hash if the file has it, else the hash.
-static json_t *name_of(const struct describer *d, uint64_t hash) {
-    const char *known = g_hash_table_lookup(d->names, GSIZE_TO_POINTER(hash));
-    if (known)
-        return text_to_json(known);
+static json_t *find_name(const fdotap_indexed *profile, uint64_t hash) {
     struct table_item item;
     bool found;
-    g_autoptr(fdotap_error) err = table_find(&d->profile->functions, hash, NULL, 0, &item, &found);
+    g_autoptr(fdotap_error) err = table_find(&profile->functions, hash, NULL, 0, &item, &found);
     if (err || !found)
         return hex(hash);
     g_autofree char *name = g_strndup((const char *)item.key.data, item.key.size);
     return text_to_json(name);
+}
+
+// The name behind a hash if the file has it, else the hash.
+static json_t *name_of(const struct describer *d, uint64_t hash) {
+    if (!g_hash_table_contains(d->names, GSIZE_TO_POINTER(hash)))
+        know_name(d, hash, find_name(d->profile, hash));
+    return json_incref(g_hash_table_lookup(d->names, GSIZE_TO_POINTER(hash)));
 }
 
 static json_t *named_numbers(const char *const *names, const uint64_t *values, size_t count) {
@@ -85,11 +94,15 @@ static json_t *describe_counters(const struct describer *d, const counters *reco
 
 static json_t *describe_stack(const struct describer *d, const struct memprof_stack *stack) {
     json_t *frames = json_array();
-    for (; stack; stack = stack->callers)
-        json_array_append_new(
-            frames, json_pack("{sosososb}", "function", name_of(d, stack->frame.function),
-                              "line_offset", number(stack->frame.line_offset), "column",
-                              number(stack->frame.column), "inline", stack->frame.is_inline));
+    for (; stack; stack = stack->callers) {
+        const struct memprof_frame *leaf = &stack->frame;
+        if (!g_hash_table_contains(d->frames, stack))
+            g_hash_table_insert(d->frames, (void *)stack,
+                                json_pack("{sosososb}", "function", name_of(d, leaf->function),
+                                          "line_offset", number(leaf->line_offset), "column",
+                                          number(leaf->column), "inline", leaf->is_inline));
+        json_array_append(frames, g_hash_table_lookup(d->frames, stack));
+    }
     return frames;
 }
 
@@ -191,6 +204,32 @@ static void describe_small_sections(const struct describer *d, json_t *object) {
     }
 }
 
+static uint64_t count_frames(GTree *by_stack) {
+    uint64_t frames = 0;
+    TREE_FOR_EACH(node, by_stack)
+        frames += ((const struct memprof_stack *)g_tree_node_key(node))->depth;
+    return frames;
+}
+
+static fdotap_error *check_frame_count(const memprof *memory) {
+    uint64_t frames = 0;
+    TREE_FOR_EACH(node, memory->records) {
+        const struct memprof_record *record = g_tree_node_value(node);
+        frames += count_frames(record->contexts) + count_frames(record->call_sites);
+    }
+    if (frames <= MAX_SHOWN_FRAMES)
+        return NULL;
+    return error_with_hint(error_new(FDOTAP_ERR_TOO_LARGE,
+                                     "its call stacks have %" PRIu64
+                                     " frames; at most %d are shown",
+                                     frames, MAX_SHOWN_FRAMES),
+                           "choose one function with --function");
+}
+
+static void release(void *value) {
+    json_decref(value);
+}
+
 fdotap_error *indexed_to_json(const fdotap_indexed *profile, const char *function, json_t **ret) {
     g_autoptr(GPtrArray) records = NULL;
     g_autoptr(memprof) memory = NULL;
@@ -198,15 +237,17 @@ fdotap_error *indexed_to_json(const fdotap_indexed *profile, const char *functio
     TRY(memprof_section_load(&profile->memprof, function, &memory));
     if (function && !records->len && memprof_is_empty(memory))
         return indexed_unknown_function(function);
+    TRY(check_frame_count(memory));
 
-    g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
-    struct describer d = {profile, names};
+    g_autoptr(GHashTable) names = g_hash_table_new_full(NULL, NULL, NULL, release);
+    g_autoptr(GHashTable) frames = g_hash_table_new_full(NULL, NULL, NULL, release);
+    struct describer d = {profile, names, frames};
     for (size_t i = 0; i < profile->vtable_names->len; i++) {
         const char *name = profile->vtable_names->pdata[i];
-        know_name(&d, llvm_name_hash(name, strlen(name)), name);
+        know_name(&d, llvm_name_hash(name, strlen(name)), text_to_json(name));
     }
     if (function)
-        know_name(&d, memprof_function_id(function), function);
+        know_name(&d, memprof_function_id(function), text_to_json(function));
 
     json_t *object = describe_header(profile);
     if (!function)

@@ -1,6 +1,7 @@
 #include "tests/support/test.h"
 
 #include "core/bytes.h"
+#include "writer/indexed/show.h"
 #include "writer/indexed/sum.h"
 #include "writer/llvm_common.h"
 
@@ -168,11 +169,31 @@ static void test_every_cut_is_truncated(void **state) {
     }
 }
 
+static void test_shared_callers_cost_once(void **state) {
+    g_autoptr(memprof) original = memprof_new();
+    original->schema = MEMPROF_SCHEMA_HOT_COLD;
+    const struct memprof_stack *callers = NULL;
+    for (uint32_t line = 1; line < MEMPROF_MAX_DEPTH; line++)
+        callers = memprof_push(original, callers, &(struct memprof_frame){1, line});
+    for (uint32_t line = 0; line < 25000; line++)
+        memprof_file_context(original, 2,
+                             memprof_push(original, callers, &(struct memprof_frame){2, line}),
+                             &(struct memprof_block){0}, 1);
+    g_autoptr(GBytes) contents = written(original);
+    assert_in_range(g_bytes_get_size(contents), 1, 2 << 20);
+
+    g_autoptr(fdotap_indexed) profile = NULL;
+    json_t *description;
+    assert_ok(indexed_read(contents, &profile));
+    assert_error(indexed_to_json(profile, NULL, &description), FDOTAP_ERR_TOO_LARGE, "102400000");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_public_interface),
         cmocka_unit_test(test_contexts_are_filed_and_combined),
         cmocka_unit_test(test_every_cut_is_truncated),
+        cmocka_unit_test(test_shared_callers_cost_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL) + RUN_ROWS(test_damage, damages);
 }
