@@ -159,3 +159,34 @@ def test_counts_are_those_of_the_source(gcc):
             # For GCC 16 a line is left out if the next one of its block has the same count.
             found[line] = lines.get(number - start) or lines.get(number - start + 1)
     assert found == pytest.approx(expected, rel=0.03)  # GCC 12 numbers peeled iterations apart.
+
+
+@pytest.mark.parametrize("gcc", ["gcc", "gcc-16"])
+def test_split_function_is_whole_in_each_caller(gcc):
+    binary = build(gcc, PROGRAMS / "sample_rearranged.c")
+    assert "split.part.0" in run("nm", binary).stdout
+    record(binary)
+    convert(binary, "--gcov", "profile")
+    for host, calls in (("first_host", 4), ("second_host", 12)):
+        (split,) = shown("profile", host)["inlined"]
+        assert (counts(split)[1], counts(split)[8]) == (calls, calls / 4)
+    fdotap("show", "profile", "--function=split", status=1)
+
+
+def test_lines_without_marks_are_not_counted_twice():
+    record(binary := build("gcc", "-g1", SHAPES), "100")
+    convert(binary, "--gcov", "profile")
+    assert max(counts(shown("profile", "main")).values()) in (100, 101)
+    assert_applied(optimized("gcc", "profile"))
+
+
+def test_gcc_16_gets_one_count_for_a_block_and_no_zeros():
+    source = PROGRAMS / "sample_rearranged.c"
+    record(binary := build("gcc-16", source))
+    convert(binary, "--gcov", "profile")
+    flags = ("-O2", "-fauto-profile=profile", "-fdump-ipa-afdo-details=dump")
+    run(path_of("gcc-16"), *flags, "-c", source)
+    dump = Path("dump").read_text().split("Annotating BB profile of interpret")[1].split("\n}")[0]
+    assert "count 40 in stmt: switch" in dump
+    assert "count 40 in stmt: steps" not in dump
+    assert re.search(r"count 1 in stmt: if \(sink", dump), "the block that never ran is unknown"

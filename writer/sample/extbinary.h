@@ -2,10 +2,12 @@
 //
 //     magic, version, table of (type, flags, offset, size), sections
 //
-//     summary    total, max count, max head, records, functions, n, n x (cutoff, min count,
-//     records) names      n, then each name with a NUL, or 8 bytes of its MD5 digest profiles   for
-//     each function: head, node symbols    each name with a NUL offsets    n, n x (name, offset in
-//     the profiles)
+//     summary    total, max count, max head, records, functions,
+//                n, n x (cutoff, min count, records)
+//     names      n, then each name with a NUL, or 8 bytes of its MD5 digest
+//     profiles   for each function: head, node
+//     symbols    each name with a NUL
+//     offsets    n, n x (name, offset in the profiles)
 //
 //     node       name, total, n, n x record, n, n x (line, discriminator, node)
 //     record     line, discriminator, count, n, n x (name, count)

@@ -2,10 +2,12 @@
 // what version 3 adds.
 //
 //     header      magic, version, 0
-//     [summary]   tag, total, max count, max head, records, functions, n, n x (cutoff, min,
-//     records) names       tag, length, [n, n x file], n, n x (name, [file]) functions   tag,
-//     length, n, n x (head, [timestamp], node) modules     tag, length, 0 working set tag, length,
-//     128 x (records, min count)
+//     [summary]   tag, total, max count, max head, records, functions,
+//                 n, n x (cutoff, min, records)
+//     names       tag, length, [n, n x file], n, n x (name, [file])
+//     functions   tag, length, n, n x (head, [timestamp], node)
+//     modules     tag, length, 0
+//     working set tag, length, 128 x (records, min count)
 //
 //     node        name, r, c, r x record, c x (place, node)
 //     record      place, n, count, n x (histogram type, name in 64 bits, count)
