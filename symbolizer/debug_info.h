@@ -25,7 +25,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(debug_info, debug_info_free)
 // MiniDebugInfo, or else the binary. Code bytes always come from the binary. Borrowed.
 elf_file *debug_info_symbol_file(debug_info *info);
 
-// NULL if there is DWARF that can be read. Else the error names the file and the flag that fixes it.
+// NULL if there is DWARF that can be read. Else the error names the file and the flag that fixes
+// it.
 fdotap_error *debug_info_require(debug_info *info);
 
 // Every function that has code, by its linkage name or else its name: sorted bytewise, each once.

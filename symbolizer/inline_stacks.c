@@ -3,6 +3,7 @@
 #include "core/log.h"
 #include "symbolizer/dwarf/unit_stacks.h"
 
+#include <sched.h>
 #include <stdatomic.h>
 
 enum { MAX_THREADS = 8 };
@@ -67,6 +68,12 @@ static void *work(void *argument) {
     return NULL;
 }
 
+// GLib 2.74 counts also the processors that a container or taskset keeps us from.
+static size_t usable_processors(void) {
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : MAX_THREADS;
+}
+
 static size_t threads_worth_starting(const struct inline_storage *storage) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < storage->tasks->len; i++) {
@@ -74,7 +81,7 @@ static size_t threads_worth_starting(const struct inline_storage *storage) {
             unit_of(storage, &g_array_index(storage->tasks, struct unit_task, i));
         bytes += unit->is_split ? SPLIT_UNIT_SIZE : unit->size;
     }
-    size_t limit = MIN(MIN(g_get_num_processors(), MAX_THREADS), storage->tasks->len);
+    size_t limit = MIN(MIN(usable_processors(), MAX_THREADS), storage->tasks->len);
     return MAX(MIN(bytes / BYTES_PER_THREAD, limit), 1);
 }
 

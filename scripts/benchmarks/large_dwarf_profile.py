@@ -23,7 +23,7 @@ def random_walks(ceph: Library) -> list[list[tuple[int, int]]]:
     generator = random.Random(1)
     code = ceph.instructions()
     numbers = {address: number for number, (address, _, _) in enumerate(code)}
-    symbols = [line.split() for line in measure.run("nm", "-S", ceph.debug_file).splitlines()]
+    symbols = [line.split() for line in measure.run("nm", "-S", ceph.binary).splitlines()]
     spans = {
         (int(row[0], 16), int(row[0], 16) + int(row[1], 16))
         for row in symbols
@@ -59,12 +59,13 @@ def write_inputs(ceph: Library, data: Path, script: Path) -> None:
     samples = [perfdata.sample(1, stack[0][1], stack) for stack in stacks]
     perfdata.write(data, [*perfdata.load(1, ceph.binary, BASE), *samples])
     (code,) = perfdata.code_segments(ceph.binary)
-    place = f"{BASE + code.address:#x}({code.size:#x}) @ {code.offset:#x}"
+    slack = code.address % perfdata.PAGE
+    place = f"{BASE + code.address - slack:#x}({code.size + slack:#x}) @ {code.offset - slack:#x}"
     with open(script, "w") as text:
         print(f"PERF_RECORD_MMAP2 1/1: [{place} 08:01 1 1]: r-xp {ceph.binary}", file=text)
         for stack in stacks:
             entries = (f"{source:#x}/{target:#x}/P/-/-/0" for source, target in stack)
-            print(f" {stack[0][1]:x}", *entries, file=text)
+            print(f" {stack[0][1]:x}", "  ".join(entries), file=text)
 
 
 def run(directory: Path) -> None:
@@ -72,12 +73,11 @@ def run(directory: Path) -> None:
     data, script = directory / "perf.data", directory / "perf.script"
     write_inputs(ceph, data, script)
     ours, theirs = directory / "ours.prof", directory / "theirs.prof"
-    for debug_file, rounds in [(ceph.debug_file, ROUNDS), (ceph.packed_debug_file, 1)]:
-        convert: Command = [FDOTAP, "convert", data, "--binary", ceph.binary, "--llvm", ours]
-        profgen: Command = [tool("llvm-profgen"), "--binary", ceph.binary, "--perfscript", script]
+    for name, binary in [("fdotap", ceph.binary), ("fdotap, zlib sections", ceph.packed)]:
+        profgen: Command = [tool("llvm-profgen"), "--binary", binary, "--perfscript", script]
         commands: dict[str, Command] = {
-            f"fdotap, {debug_file.name}": [*convert, "--debug-file", debug_file],
-            "llvm-profgen": [*profgen, "--debug-binary", debug_file, "-o", theirs],
+            name: [FDOTAP, "convert", data, "--binary", binary, "--llvm", ours],
+            "llvm-profgen": [*profgen, "-o", theirs],
         }
-        print_comparison(interleave(commands, rounds))
+        print_comparison(interleave(commands, ROUNDS))
     print(measure.run(FDOTAP, "diff", ours, theirs, "--top", "3"))

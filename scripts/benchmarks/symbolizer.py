@@ -20,8 +20,8 @@ def run(directory: Path) -> None:
     addresses = directory / "addresses"
     addresses.write_text("".join(f"{address:#x}\n" for address in sorted(chosen)))
     fed: Command = ["sh", "-c", 'exec "$@" <"$0"', addresses]
-    ours: Command = [BUILD / "tests" / "symbolize", ceph.debug_file]
-    options = ["--no-demangle", "--no-debuginfod", f"--obj={ceph.debug_file}"]
+    ours: Command = [BUILD / "tests" / "symbolize", ceph.binary]
+    options = ["--no-demangle", "--no-debuginfod", f"--obj={ceph.binary}"]
     commands: dict[str, Command] = {
         "fdotap's symbolizer": [*fed, *ours],
         "the same, on one core": [*fed, tool("taskset"), "-c", "0", *ours],

@@ -16,9 +16,8 @@ _INSTRUCTION = re.compile(
 
 @dataclass(frozen=True)
 class Library:
-    binary: Path  # Stripped.
-    debug_file: Path  # Decompressed.
-    packed_debug_file: Path  # With zlib sections, as Debian ships it.
+    binary: Path
+    packed: Path  # The same with zlib sections, as Debian ships its debug files.
     listing: Path
 
     def instructions(self) -> list[tuple[int, bytes, int]]:
@@ -30,20 +29,21 @@ class Library:
 def library() -> Library:
     """Downloads and unpacks the packages into the cache on first use. They are not installed."""
     with cache_entry("large-dwarf") as directory:
-        names = ("libceph-common.so", "plain.debug", "packed.debug", "listing")
+        names = ("libceph-common.so", "packed/libceph-common.so", "listing")
         made = Library(*(directory / name for name in names))
         if made.listing.exists():
             return made
-        directory.mkdir(exist_ok=True)
+        made.packed.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=directory) as scratch:
             download = [str(tool("apt-get")), "download", "librados2", "librados2-dbg"]
             subprocess.run(download, cwd=scratch, check=True, capture_output=True)
             for package in Path(scratch).glob("*.deb"):
                 run(tool("dpkg"), "-x", package, scratch)
-            next(Path(scratch).rglob("libceph-common.so.2")).rename(made.binary)
-            identity = run(tool("readelf"), "-n", made.binary).split("Build ID: ")[1].split()[0]
-            next(Path(scratch).rglob(f"{identity[2:]}.debug")).rename(made.packed_debug_file)
-        run(tool("objcopy"), "--decompress-debug-sections", made.packed_debug_file, made.debug_file)
+            stripped = next(Path(scratch).rglob("libceph-common.so.2"))
+            identity = run(tool("readelf"), "-n", stripped).split("Build ID: ")[1].split()[0]
+            debug_file = next(Path(scratch).rglob(f"{identity[2:]}.debug"))
+            run(tool("eu-unstrip"), "-o", made.packed, stripped, debug_file)
+        run(tool("objcopy"), "--decompress-debug-sections", made.packed, made.binary)
         disassemble = (tool("llvm-objdump"), "-d", "-j", ".text", "--no-show-raw-insn")
         made.listing.write_text(re.sub(r"<.*", "<", run(*disassemble, made.binary)))
         return made

@@ -35,9 +35,9 @@ struct unit_task {
 
     GPtrArray *scopes;    // Owned. Callers come before their callees.
     GPtrArray *functions; // Owned, with the openings.
-    GArray *statements;  // struct source_statement, or NULL if none are wanted.
-    fdotap_error *error; // From unit_open.
-    const char *damage;  // What is wrong with the unit, which then yields nothing.
+    GArray *statements;   // struct source_statement, or NULL if none are wanted.
+    fdotap_error *error;  // From unit_open.
+    const char *damage;   // What is wrong with the unit, which then yields nothing.
     const char *name, *producer;
     bool lacks_decl_lines;
 };

@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import lzma
 import os
 import random
 import re
@@ -11,7 +12,8 @@ import threading
 from pathlib import Path
 
 import pytest
-from support import run, tool
+from support import fdotap, run, tool
+from support.reports import addresses, write_samples
 from support.stacks import SOURCES, compile_objects, instructions, link, parse_stacks, symbolize
 
 
@@ -112,11 +114,34 @@ def refusal(binary, *options):
     return symbolize(binary, instructions(binary), "--for-profile", *options, status=1).stderr
 
 
+def profiles(binary, *options):
+    """The LLVM and GCC profiles of perf.data."""
+    outputs = ["--llvm-text", "llvm.txt", "--gcov", "gcc.afdo"]
+    fdotap("convert", "perf.data", "--binary", binary, *outputs, *options)
+    assert "scramble" in Path("llvm.txt").read_text()
+    return Path("llvm.txt").read_text(), Path("gcc.afdo").read_bytes()
+
+
+def sample_every_instruction(binary):
+    write_samples("perf.data", binary, instructions(binary))
+
+
 @pytest.mark.parametrize("place", PLACES)
-def test_every_place_gives_the_same_result(place):
+def test_every_place_gives_the_same_stacks_and_profiles(place):
     binary = build("-g")
-    plain = describe(binary)
-    assert describe(binary, *PLACES[place](binary) or []) == plain
+    sample_every_instruction(binary)
+    plain = describe(binary), profiles(binary)
+    options = PLACES[place](binary) or []
+    assert (describe(binary, *options), profiles(binary, *options)) == plain
+
+
+def test_mini_debug_info_gives_names():
+    binary = build("-g")
+    write_samples("perf.data", binary, [addresses(binary)["other_unit"]])
+    objcopy("--only-keep-debug", "--strip-debug", binary, "mini")
+    Path("mini.xz").write_bytes(lzma.compress(Path("mini").read_bytes()))
+    objcopy("--strip-all", "--add-section=.gnu_debugdata=mini.xz", binary)
+    assert "  other_unit  (app)" in fdotap("report", "perf.data").stdout
 
 
 @pytest.mark.parametrize("place", ["debuglink", "named file"])
@@ -135,9 +160,11 @@ def build_split(compiler="gcc", *flags):
 
 
 def test_split_dwarf_gives_the_same_result_also_when_moved_along():
-    plain = describe(link("gcc", compile_objects("gcc", "c", "-g")))
-    binary = build_split()
-    assert describe(binary) == plain
+    binary = Path(shutil.copy(link("gcc", compile_objects("gcc", "c", "-g")), "app")).absolute()
+    sample_every_instruction(binary)
+    plain, plain_profiles = describe(binary), profiles(binary)
+    build_split()
+    assert (describe(binary), profiles(binary)) == (plain, plain_profiles)
     objcopy("--compress-debug-sections=zstd", binary)
     Path("elsewhere").mkdir()
     for name in ["app", "main.dwo", "other.dwo"]:
@@ -175,7 +202,11 @@ def test_a_missing_or_stale_dwo_is_named():
 
 
 def test_no_debug_information_names_the_flag():
-    assert re.search(r"app has no debug information\ncompile with -g", refusal(build()))
+    binary = build()
+    assert re.search(r"app has no debug information\ncompile with -g", refusal(binary))
+    sample_every_instruction(binary)
+    assert "compile with -g" in fdotap("convert", "perf.data", "--llvm", "out", status=1).stderr
+    assert not Path("out").exists()
 
 
 def test_debug_information_for_other_code_only():
@@ -245,14 +276,14 @@ def test_debuginfod_serves_the_debug_file_and_its_dwz_file(server, monkeypatch):
     with monkeypatch.context() as offline:
         offline.delenv("DEBUGINFOD_URLS")
         binary = build("-g")
-        plain, addresses = describe(binary), instructions(binary)
+        plain, code = describe(binary), instructions(binary)
         dwz()(binary)
         wanted = [f"/buildid/{build_id(path)}/debuginfo" for path in (binary, "common.debug")]
         separate(binary, f"served{wanted[0]}")
         os.renames("common.debug", f"served{wanted[1]}")
         assert "has no debug information" in refusal(binary)
         assert server == []
-    result = symbolize(binary, addresses)
+    result = symbolize(binary, code)
     assert parse_stacks(result.stdout) == plain
     assert server == wanted
     assert "asking debuginfod (http://127.0.0.1:" in result.stderr
@@ -299,10 +330,10 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_unit_costs_only_that_unit(damage):
     binary = build("-g")
-    plain, addresses = describe(binary), instructions(binary)
+    plain, code = describe(binary), instructions(binary)
     section, offset, data = DAMAGE[damage]
     overwrite(binary, second_contribution(binary, section)[0] + offset, data)
-    result = symbolize(binary, addresses, "--for-profile")
+    result = symbolize(binary, code, "--for-profile")
     assert re.fullmatch(r".*app: the DWARF unit at offset \w+ is damaged .*\n", result.stderr)
     expected = [[] if s and "shapes7Counter" in s[-1].name else s for s in plain]
     assert expected != plain
@@ -326,7 +357,7 @@ def test_a_damaged_compressed_section_is_named():
 
 def test_random_damage_never_crashes():
     binary = build("-g")
-    image, addresses = binary.read_bytes(), instructions(binary)
+    image, code = binary.read_bytes(), instructions(binary)
     names = ["info", "abbrev", "line", "rnglists", "str", "line_str"]
     spans = [section_span(binary, f".debug_{name}") for name in names]
     generator = random.Random(1)
@@ -335,5 +366,5 @@ def test_random_damage_never_crashes():
         for start, size in generator.choices(spans, k=8):
             damaged[start + generator.randrange(size)] = generator.randrange(256)
         binary.write_bytes(damaged)
-        result = symbolize(binary, addresses, status=None, timeout=60)
+        result = symbolize(binary, code, status=None, timeout=60)
         assert result.returncode == 0, result.stderr

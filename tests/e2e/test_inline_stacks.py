@@ -206,3 +206,16 @@ def test_lists_the_functions_that_have_code():
     binary = link("gcc", compile_objects("gcc", "c", "-g"))
     names = symbolize(binary, [], "--names").stdout.split()
     assert names == ["complain", "main", "other_unit", "step", "twin_a", "twin_b"]
+
+
+def test_threads_give_the_same_result():
+    """The C library has enough units, if its debug package is installed, to be worth threads."""
+    library = run(tool("gcc"), "-print-file-name=libc.so.6").stdout.strip()
+    addresses = range(0, os.path.getsize(library), 101)
+    together = symbolize(library, addresses, status=None)
+    if together.returncode or len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs libc6-dbg and two processors")
+    one = {min(os.sched_getaffinity(0))}
+    alone = symbolize(library, addresses, preexec_fn=lambda: os.sched_setaffinity(0, one))
+    assert together.stdout.count("\t") > 1000
+    assert together.stdout == alone.stdout
