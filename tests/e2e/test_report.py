@@ -45,7 +45,9 @@ def test_totals_functions_and_branch_bias_match_the_trace():
     functions = by("name", found["functions"])
     assert functions["seldom"]["branches"] == ROUNDS // 10
     assert functions[LOOK_UP]["symbol"] == "_ZN5cache7look_upEj"
-    (branch,) = [b for b in found["branches"] if (b["function"], b["kind"]) == (LOOK_UP, "conditional")]
+    (branch,) = [
+        b for b in found["branches"] if (b["function"], b["kind"]) == (LOOK_UP, "conditional")
+    ]
     assert (branch["file"], branch["line"]) == (str(BIASED), source_line("One in four"))
     assert branch["count"] in (ROUNDS // 4, 3 * ROUNDS // 4)
     assert branch["taken_share"] == pytest.approx(branch["count"] / ROUNDS, abs=0.005)
@@ -70,12 +72,12 @@ def scattered_branches(path, count, others=()):
 
 
 def test_the_verdict_improves_with_length_and_its_advice_is_enough():
-    short, middling = (report(scattered_branches("a.data", n))["verdict"] for n in (400, 3000))
+    short, middling = (report(scattered_branches("a.data", n))["verdict"] for n in (1000, 5000))
     assert (short["level"], middling["level"]) == ("thin", "fair")
     # Two Poisson counts of mean m differ by 2 * sqrt(m / pi) on average.
-    assert middling["overlap"] == pytest.approx(1 - (3.14 * 3000 / 400) ** -0.5, abs=0.04)
+    assert middling["overlap"] == pytest.approx(1 - (3.14 * 5000 / 400) ** -0.5, abs=0.04)
     assert f"about {middling['length_factor']:g} times as long" in middling["summary"]
-    longer = report(scattered_branches("a.data", int(3000 * middling["length_factor"])))["verdict"]
+    longer = report(scattered_branches("a.data", int(5000 * middling["length_factor"])))["verdict"]
     assert longer["overlap"] == pytest.approx(0.90, abs=0.025)
     long = report(scattered_branches("a.data", 30000))["verdict"]
     assert (long["level"], long["length_factor"]) == ("good", 1)
@@ -136,7 +138,9 @@ def test_real_recordings_without_their_binaries(name):
     found = findings(corpus_file(name), "--html", "page.html")
     samples = [binary["samples"] for binary in found["binaries"]]
     assert samples == sorted(samples, reverse=True)
-    assert sum(samples) + found["kernel_samples"] + found["unattributed_samples"] == found["samples"]
+    assert (
+        sum(samples) + found["kernel_samples"] + found["unattributed_samples"] == found["samples"]
+    )
     assert f"Samples     {found['samples']} " in fdotap("report", f"{name}.data").stdout
     if name.startswith("lbr"):
         assert found["branches"][0]["count"] > 0
@@ -209,14 +213,20 @@ def test_the_page_in_a_browser():
         return seen;""",
     )
     assert seen["foreign"] == [None, 0, []]
-    assert (seen["level"], seen["hottest"]) == (found["verdict"]["level"], found["functions"][0]["name"])
+    assert (seen["level"], seen["hottest"]) == (
+        found["verdict"]["level"],
+        found["functions"][0]["name"],
+    )
     assert seen["sorted"] == sorted(seen["sorted"])
     assert seen["chosen"].startswith(HOSTILE[:-4])
     assert seen["matches"] == [LOOK_UP]
     _, (_, executed, taken, line, source) = seen["sites"]
     assert int(executed.replace(",", "")) == pytest.approx(ROUNDS, rel=0.03)
     assert round(float(taken[:-1])) in (25, 75)
-    assert (line, source) == (f"biased.c:{source_line('One in four')}", "if (i % 4 == 0) // One in four.")
+    assert (line, source) == (
+        f"biased.c:{source_line('One in four')}",
+        "if (i % 4 == 0) // One in four.",
+    )
     assert seen["colours"] >= 4
 
 

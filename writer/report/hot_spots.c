@@ -128,7 +128,8 @@ static void describe_branches(const struct binary_view *view, struct spot *spots
                       place_to_json(view, spots[i].commonest), "taken_share",
                       bias.executed ? json_real((double)bias.taken / (double)bias.executed)
                                     : json_null(),
-                      "mispredicts", count_to_json(spots[i].mispredicts)));
+                      "mispredicts",
+                      spots[i].mispredicts ? count_to_json(spots[i].mispredicts) : json_null()));
     }
 }
 

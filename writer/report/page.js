@@ -183,7 +183,7 @@ function sitesOf(f) {
   const sites = [];
   for (let at = SITES; at < f.length; at += SITE_FIELDS.length)
     sites.push(Object.fromEntries(SITE_FIELDS.map((field, i) => [field, f[at + i]])));
-  return sites;
+  return sites.sort((a, b) => b.executed - a.executed);
 }
 
 function siteTable(sites, areBranches) {
@@ -236,7 +236,8 @@ function showTables() {
     ["Region", "80px", (row) => textCell(row.region)]];
   showTable("Hottest branches", [counted("Count", "count"),
     ["Taken", "88px", ({ taken_share: share }) => share === null ? numberCell("") : bar("td", share, percent(share))],
-    counted("Mispredicts", "mispredicts"), ["Kind", "100px", (row) => textCell(row.kind)],
+    ["Mispredicts", "100px", (row) => numberCell(row.mispredicts ? count(row.mispredicts) : "")],
+    ["Kind", "100px", (row) => textCell(row.kind)],
     named("Source", "place"), named("Target", "target"), source], findings.branches);
   showTable("Hottest loads and stores", [...accesses, named("Instruction", "place"), source], findings.loads);
   showTable("Memory regions", [...accesses, ["", "", () => textCell("")]], findings.data_regions);

@@ -129,7 +129,11 @@ static void print_branch(FILE *out, const json_t *row, const json_t *findings) {
         fprintf(out, "%6.1f%%", 100 * number_of(row, "taken_share"));
     else
         fprintf(out, "%7s", "-");
-    fprintf(out, " %11lld  %-11s", count_of(row, "mispredicts"), text_of(row, "kind"));
+    if (count_of(row, "mispredicts"))
+        fprintf(out, " %11lld", count_of(row, "mispredicts"));
+    else
+        fprintf(out, " %11s", "-");
+    fprintf(out, "  %-11s", text_of(row, "kind"));
     print_text(out, "  ", text_of(row, "place"), "");
     print_text(out, " -> ", text_of(row, "target"), "");
     print_source(out, row);

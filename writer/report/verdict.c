@@ -7,7 +7,7 @@
 #include <math.h>
 
 #define GOOD_OVERLAP 0.90
-#define FAIR_OVERLAP 0.70
+#define FAIR_OVERLAP 0.80
 #define MIN_SAMPLES 100  // Fewer may agree by luck, and miss whole phases of the program.
 #define ENOUGH_COUNTS 50 // For a function.
 #define NOTABLE_SHARE 0.05
