@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include "cli/merge_inputs.h"
+#include "cli/merge_threads.h"
 #include "collector/load.h"
 #include "core/log.h"
 #include "core/output.h"
@@ -113,7 +114,12 @@ static fdotap_error *write_sum(const sum *total, const char *path) {
 
 static fdotap_error *merge(const struct arguments *arguments, const GArray *inputs) {
     g_auto(sum) total = {0};
+    g_autofree bool *is_done = g_new0(bool, inputs->len);
     for (size_t i = 0; i < inputs->len; i++) {
+        if (i == 1 && total.profile)
+            total.inputs += merge_on_threads(total.reader, total.profile, inputs, i, is_done);
+        if (is_done[i])
+            continue;
         log_progress("merging %zu of %u", i + 1, inputs->len);
         fdotap_error *err = add_input(&total, &g_array_index(inputs, struct merge_input, i));
         if (err && err->code == FDOTAP_ERR_MISMATCH)

@@ -1,12 +1,9 @@
 #include "symbolizer/inline_stacks.h"
 
 #include "core/log.h"
+#include "core/parallel.h"
 #include "symbolizer/dwarf/unit_stacks.h"
 
-#include <sched.h>
-#include <stdatomic.h>
-
-enum { MAX_THREADS = 8 };
 #define BYTES_PER_THREAD (1 << 20) // Less DWARF than this does not pay for another libdw handle.
 #define SPLIT_UNIT_SIZE (64 << 10) // A guess, since the skeleton does not tell.
 
@@ -51,27 +48,17 @@ static void assign_owners(const struct batch *batch, uint32_t *owners, GArray *t
     }
 }
 
-struct worker {
+struct work {
     const struct batch *batch;
     GArray *tasks;
-    atomic_size_t *next_task;
-    struct unit_reader *reader;
-    GStringChunk *strings;
-    GThread *thread;
+    struct unit_reader *readers[PARALLEL_MAX_WORKERS];
+    GStringChunk *strings[PARALLEL_MAX_WORKERS];
 };
 
-static void *work(void *argument) {
-    struct worker *worker = argument;
-    for (size_t i; (i = atomic_fetch_add(worker->next_task, 1)) < worker->tasks->len;)
-        unit_task_run(&g_array_index(worker->tasks, struct unit_task, i), worker->batch,
-                      worker->reader, worker->strings);
-    return NULL;
-}
-
-// GLib 2.74 counts also the processors that a container or taskset keeps us from.
-static size_t usable_processors(void) {
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : MAX_THREADS;
+static void run_task(void *context, size_t worker, size_t item) {
+    struct work *work = context;
+    unit_task_run(&g_array_index(work->tasks, struct unit_task, item), work->batch,
+                  work->readers[worker], work->strings[worker]);
 }
 
 static size_t threads_worth_starting(const struct inline_storage *storage) {
@@ -81,26 +68,18 @@ static size_t threads_worth_starting(const struct inline_storage *storage) {
             unit_of(storage, &g_array_index(storage->tasks, struct unit_task, i));
         bytes += unit->is_split ? SPLIT_UNIT_SIZE : unit->size;
     }
-    size_t limit = MIN(MIN(usable_processors(), MAX_THREADS), storage->tasks->len);
-    return MAX(MIN(bytes / BYTES_PER_THREAD, limit), 1);
+    return parallel_workers(MIN(bytes / BYTES_PER_THREAD, storage->tasks->len));
 }
 
 static fdotap_error *run_tasks(struct inline_storage *storage, const struct batch *batch) {
-    atomic_size_t next_task = 0;
-    struct worker workers[MAX_THREADS] = {0};
-    size_t count = threads_worth_starting(storage);
-    for (size_t i = 0; i < count; i++) {
-        workers[i] =
-            (struct worker){batch, storage->tasks, &next_task, .strings = g_string_chunk_new(4096)};
-        g_ptr_array_add(storage->string_chunks, workers[i].strings);
-        TRY(unit_index_reader(storage->index, i, &workers[i].reader));
+    struct work work = {batch, storage->tasks};
+    size_t workers = threads_worth_starting(storage);
+    for (size_t i = 0; i < workers; i++) {
+        work.strings[i] = g_string_chunk_new(4096);
+        g_ptr_array_add(storage->string_chunks, work.strings[i]);
+        TRY(unit_index_reader(storage->index, i, &work.readers[i]));
     }
-    for (size_t i = 1; i < count; i++)
-        workers[i].thread = g_thread_try_new("symbolize", work, &workers[i], NULL);
-    work(&workers[0]);
-    for (size_t i = 1; i < count; i++)
-        if (workers[i].thread)
-            g_thread_join(workers[i].thread);
+    parallel_for(workers, storage->tasks->len, run_task, &work);
     return NULL;
 }
 

@@ -102,8 +102,7 @@ static GArray *ips_of(const conversion *job) {
     return ips;
 }
 
-static GArray *accesses_of(const conversion *job) {
-    g_autoptr(GArray) rows = relocated(job, &job->recorded->accesses, relocate_access);
+GArray *access_counts_from_rows(const GArray *rows) {
     GArray *accesses = g_array_sized_new(false, false, sizeof(struct access_count), rows->len);
     for (size_t i = 0; i < rows->len; i++) {
         const struct count_row *row = &g_array_index(rows, struct count_row, i);
@@ -113,6 +112,11 @@ static GArray *accesses_of(const conversion *job) {
         g_array_append_val(accesses, access);
     }
     return accesses;
+}
+
+static GArray *accesses_of(const conversion *job) {
+    g_autoptr(GArray) rows = relocated(job, &job->recorded->accesses, relocate_access);
+    return access_counts_from_rows(rows);
 }
 
 static conversion *without_counts(const fdotap_recording *recording,

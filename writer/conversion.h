@@ -59,3 +59,6 @@ struct analysis {
     GDestroyNotify free;
 };
 fdotap_error *conversion_analysis(conversion *job, const struct analysis *analysis, void **ret);
+
+// Rows (struct count_row) of a table of accesses, as struct access_count.
+GArray *access_counts_from_rows(const GArray *rows);

@@ -44,6 +44,8 @@ struct profile_reader {
     fdotap_error *(*to_json)(void *profile, const char *function, json_t **ret);
     fdotap_error *(*each_count)(void *profile, profile_count_fn *visit, void *context);
     GDestroyNotify free, free_sum;
+    // Adds one sum to another, unless they do not fit. NULL where the order of files matters.
+    bool (*absorb)(void *sum, void *other);
 };
 
 // Each list ends with a row whose name is NULL, or is NULL itself.

@@ -1,16 +1,17 @@
 """The collector's own CPU time beside perf record's, both on one run of SQLite at 10 kHz."""
 
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from toolbox import tool
-from toolbox.collector import Cost, own_cost, repeated
+from toolbox.collector import Cost, own_cost
 from toolbox.measure import FDOTAP, Command, print_table, spread
 from toolbox.workloads import SQLITE
 
 # perf starts slowly and then only copies, so the length of the run matters.
-SECONDS_AND_ROUNDS = [(3, 3), (60, 1)]
+SECONDS_AND_ROUNDS = [(3, 2), (40, 1)]
 
 
 def attach_both(directory: Path, seconds: int) -> list[Cost]:
@@ -18,12 +19,15 @@ def attach_both(directory: Path, seconds: int) -> list[Cost]:
         [FDOTAP, "record", "--mode", "timer", "-o", directory / "app.rec"],
         [tool("perf"), "--buildid-dir", directory / "ids", "record", "-o", directory / "perf.data"],
     ]
-    work = repeated(SQLITE.train(SQLITE.build(), 5), 1000)
-    once_attached: Command = ["sh", "-c", f'sleep 0.5; exec timeout {seconds} "$@"', "sh", *work]
-    with subprocess.Popen(once_attached, stdout=subprocess.DEVNULL) as process:
+    # The program waits until both have attached.
+    work = ["sh", "-c", 'sleep 1; exec "$@"', "sh", *SQLITE.train(SQLITE.build(), 2 * seconds)]
+    with subprocess.Popen(work, stdout=subprocess.DEVNULL) as process, ThreadPoolExecutor() as pool:
         options = ["-e", "cpu-clock:u", "-F", "10000", "-p", str(process.pid)]
-        with ThreadPoolExecutor(len(recorders)) as pool:
-            return list(pool.map(own_cost, ([*recorder, *options] for recorder in recorders)))
+        costs = pool.map(own_cost, ([*recorder, *options] for recorder in recorders))
+        time.sleep(1 + seconds)
+        process.terminate()
+        process.wait()
+        return list(costs)
 
 
 def run(directory: Path) -> None:

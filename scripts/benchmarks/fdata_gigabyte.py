@@ -1,4 +1,4 @@
-"""fdata for SQLite from a perf.data file of 1 GB, beside reading the file once from the page cache."""
+"""fdata for SQLite from a perf.data file of 1 GB, beside reading it from the page cache."""
 
 from pathlib import Path
 

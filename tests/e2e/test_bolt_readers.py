@@ -81,3 +81,16 @@ def test_merge_names_the_file_that_does_not_fit(text, message):
     result = fdotap("merge", "-o", "sum", save("good", BRANCHES), save("odd", text), status=1)
     assert message in result.stderr and "odd" in result.stderr
     assert not Path("sum").exists()
+
+
+def test_many_inputs_merge_as_few_do():
+    """From 17 inputs on, threads share the work."""
+    texts = [f"no_lbr e{i % 3}:\n1 f{i % 7} {i % 5} {i}\n1 main 0 1\n" for i in range(60)]
+    names = [save(f"{i}.fdata", text) for i, text in enumerate(texts)]
+    tens = [save(f"ten{i}", merge(*names[i : i + 10])) for i in range(0, 60, 10)]
+    whole = merge(*tens)
+    assert merge(*names) == whole and "1 main 0 60\n" in whole
+    names.insert(30, save("cut", "no_lbr x:\n1 lost 1 1\n1 main"))
+    assert merge("--skip-corrupt", *names) == whole
+    names[1:1] = [save(f"odd{i}", BRANCHES) for i in range(20)]
+    assert "odd0: it counts branches" in fdotap("merge", "-o", "sum", *names, status=1).stderr

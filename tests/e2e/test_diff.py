@@ -48,7 +48,10 @@ def test_wrong_usage_and_bad_input():
     Path("junk").write_bytes(b"\1\2\3")
     assert "junk" in fdotap("diff", a, "junk", status=1).stderr
     write_samples("empty.data", biased_program(), [])
-    assert "empty.data: the recording has no samples" in fdotap("diff", a, "empty.data", status=1).stderr
+    assert (
+        "empty.data: the recording has no samples"
+        in fdotap("diff", a, "empty.data", status=1).stderr
+    )
 
 
 def test_recordings_of_two_builds_compare_by_name_and_offset():
@@ -58,7 +61,10 @@ def test_recordings_of_two_builds_compare_by_name_and_offset():
         write_samples(path, binary, [at["seldom"]] * seldom + [at["main"] + 4] * (4 - seldom))
     found = diff("a.data", "b.data")
     assert found["overlap"] == 0.5
-    assert [(f["name"], f["share_b"]) for f in found["functions"]] == [("main", 0.25), ("seldom", 0.75)]
+    assert [(f["name"], f["share_b"]) for f in found["functions"]] == [
+        ("main", 0.25),
+        ("seldom", 0.75),
+    ]
 
 
 @on_x86

@@ -2,12 +2,10 @@
 
 #include "core/cursor.h"
 #include "core/numbers.h"
+#include "core/parallel.h"
 #include "symbolizer/code_pointers.h"
 #include "symbolizer/frames.h"
 #include "symbolizer/sorted.h"
-
-#include <pthread.h>
-#include <stdatomic.h>
 
 // A function and its .cold parts jump into each other, so they are decoded together, as a family.
 struct member {
@@ -287,33 +285,36 @@ static GPtrArray *list_families(const bolt_functions *functions, const bool *is_
 
 // Decoding takes most of the time for a large binary. Families share no results, so threads take
 // them in any order.
-enum { MAX_THREADS = 8, MIN_SHARE = 128 };
+enum { MIN_SHARE = 128 };
 
 struct work {
-    const bolt_functions *functions;
-    const decoder *code;
     const GArray *entries, *pointers;
     const GPtrArray *families;
-    struct function_blocks *result;
-    atomic_size_t next;
+    struct finder finders[PARALLEL_MAX_WORKERS];
 };
 
-static void *take_families(void *context) {
+static void take_family(void *context, size_t worker, size_t item) {
     struct work *work = context;
-    g_autoptr(GArray) members = g_array_new(false, false, sizeof(struct member));
-    g_autoptr(GArray) instructions = g_array_new(false, false, sizeof(struct instruction));
-    g_autoptr(GArray) references = g_array_new(false, false, sizeof(uint64_t));
-    g_autoptr(GArray) neighbour_references = g_array_new(false, false, sizeof(uint64_t));
-    struct finder f = {work->functions,
-                       work->code,
-                       work->result,
-                       members,
-                       instructions,
-                       references,
-                       .neighbour_references = neighbour_references};
-    for (size_t i; (i = work->next++) < work->families->len;)
-        find_in_family(&f, work->families->pdata[i], work->entries, work->pointers);
-    return NULL;
+    find_in_family(&work->finders[worker], work->families->pdata[item], work->entries,
+                   work->pointers);
+}
+
+static struct finder finder_make(const bolt_functions *functions, const decoder *code,
+                                 struct function_blocks *result) {
+    return (struct finder){functions,
+                           code,
+                           result,
+                           g_array_new(false, false, sizeof(struct member)),
+                           g_array_new(false, false, sizeof(struct instruction)),
+                           g_array_new(false, false, sizeof(uint64_t)),
+                           .neighbour_references = g_array_new(false, false, sizeof(uint64_t))};
+}
+
+static void finder_deinit(struct finder *f) {
+    g_array_unref(f->members);
+    g_array_unref(f->instructions);
+    g_array_unref(f->references);
+    g_array_unref(f->neighbour_references);
 }
 
 void blocks_find(const bolt_functions *functions, const decoder *code, const bool *is_wanted,
@@ -327,15 +328,13 @@ void blocks_find(const bolt_functions *functions, const decoder *code, const boo
     g_array_sort(pointers, compare_addresses);
 
     g_autoptr(GPtrArray) families = list_families(functions, is_wanted);
-    struct work work = {functions, code, all_entries, pointers, families, result};
-    pthread_t threads[MAX_THREADS];
-    size_t wanted = MIN(MIN(g_get_num_processors(), MAX_THREADS), families->len / MIN_SHARE);
-    size_t started = 0;
-    while (started + 1 < wanted && !pthread_create(&threads[started], NULL, take_families, &work))
-        started++;
-    take_families(&work);
-    while (started)
-        pthread_join(threads[--started], NULL);
+    struct work work = {all_entries, pointers, families};
+    size_t workers = parallel_workers(families->len / MIN_SHARE);
+    for (size_t i = 0; i < workers; i++)
+        work.finders[i] = finder_make(functions, code, result);
+    parallel_for(workers, families->len, take_family, &work);
+    for (size_t i = 0; i < workers; i++)
+        finder_deinit(&work.finders[i]);
 }
 
 void function_blocks_deinit(struct function_blocks *blocks) {

@@ -70,6 +70,28 @@ static struct fdata_record record_of(const struct count_row *row) {
                                  row->value[VALUE_MISPREDICTS]};
 }
 
+static gboolean copy_event(void *name, void *unused, void *events) {
+    g_tree_insert(events, g_strdup(name), NULL);
+    return false;
+}
+
+void fdata_merge(fdata *into, const fdata *from) {
+    g_tree_foreach(from->events, copy_event, into->events);
+    g_autofree uint32_t *numbers = g_new0(uint32_t, from->names->len);
+    for (size_t i = FDATA_UNKNOWN + 1; i < from->names->len; i++)
+        numbers[i] = fdata_name(into, from->names->pdata[i]);
+    g_autoptr(GArray) rows = count_table_rows(&from->counts);
+    g_autoptr(GArray) records =
+        g_array_sized_new(false, false, sizeof(struct fdata_record), rows->len);
+    for (size_t i = 0; i < rows->len; i++) {
+        struct fdata_record record = record_of(&g_array_index(rows, struct count_row, i));
+        record.from.name = numbers[record.from.name];
+        record.to.name = numbers[record.to.name];
+        g_array_append_val(records, record);
+    }
+    fdata_add(into, records);
+}
+
 static int compare_names(const void *left, const void *right, void *context) {
     char **names = context;
     return strcmp(names[*(const uint32_t *)left], names[*(const uint32_t *)right]);

@@ -49,6 +49,9 @@ uint32_t fdata_name(fdata *profile, const char *name);
 // Adds records (struct fdata_record) to those with the same places.
 void fdata_add(fdata *profile, const GArray *records);
 
+// Adds the records and the events of another profile.
+void fdata_merge(fdata *into, const fdata *from);
+
 // All records (struct fdata_record), in perf2bolt's order: memory records last, and else by owner.
 GArray *fdata_records(const fdata *profile);
 

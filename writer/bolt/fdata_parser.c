@@ -84,6 +84,14 @@ const fdata *fdata_sum_profile(fdata_sum *sum) {
     return sum->profile;
 }
 
+bool fdata_sum_absorb(fdata_sum *sum, fdata_sum *other) {
+    bool fits = sum->profile->is_sampled == other->profile->is_sampled &&
+                sum->profile->is_translated == other->profile->is_translated;
+    if (fits)
+        fdata_merge(sum->profile, fdata_sum_profile(other));
+    return fits;
+}
+
 static bool takes_keyword(struct fields *f, const char *keyword) {
     struct fields after = *f;
     size_t length;

@@ -90,9 +90,10 @@ bool bolt_program_has_instruction(const bolt_program *program, const struct bolt
 }
 
 static bool starts_original_block(const struct bat_function *translation, uint64_t offset) {
-    for (size_t i = bat_entries_up_to(translation, offset);
-         i-- && translation->entries[i].output == offset;)
-        if (!translation->entries[i].is_branch)
+    const struct bat_entry *entries = translation->entries;
+    for (size_t i = bat_entries_up_to(translation, offset); i && entries[i - 1].output == offset;
+         i--)
+        if (!entries[i - 1].is_branch)
             return true;
     return false;
 }

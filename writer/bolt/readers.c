@@ -20,6 +20,10 @@ static fdotap_error *read_fdata(GBytes *contents, void **ret) {
     return add_fdata(ret, contents, 1);
 }
 
+static bool absorb_fdata(void *sum, void *other) {
+    return fdata_sum_absorb(sum, other);
+}
+
 static fdotap_error *write_fdata(void *sum, FILE *out) {
     fdata_write(fdata_sum_profile(sum), out);
     return NULL;
@@ -294,7 +298,7 @@ static fdotap_error *visit_preagg(void *profile, profile_count_fn *visit, void *
 
 const struct profile_reader bolt_readers[] = {
     {"fdata", fdata_recognizes, read_fdata, add_fdata, write_fdata, show_fdata, fdata_to_json,
-     visit_fdata, (GDestroyNotify)fdata_sum_free, (GDestroyNotify)fdata_sum_free},
+     visit_fdata, (GDestroyNotify)fdata_sum_free, (GDestroyNotify)fdata_sum_free, absorb_fdata},
     {"pre-aggregated BOLT profile", preagg_recognizes, read_preagg, add_preagg, write_preagg,
      show_preagg, preagg_to_json, visit_preagg, (GDestroyNotify)preagg_free,
      (GDestroyNotify)preagg_free},

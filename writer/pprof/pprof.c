@@ -251,7 +251,8 @@ fdotap_error *pprof_write(conversion *job, FILE *out) {
     struct encoder e = {profile, strings, functions, message, location};
     put_profile(&e, job->recording, views);
     if (!e.location_count)
-        return error_with_hint(error_new(FDOTAP_ERR_NO_SAMPLES, "no code was sampled in any binary"),
-                               "record for longer, while the program is busy");
+        return error_with_hint(
+            error_new(FDOTAP_ERR_NO_SAMPLES, "no code was sampled in any binary"),
+            "record for longer, while the program is busy");
     return write_gzipped(profile, out);
 }

@@ -166,15 +166,7 @@ static GArray *accesses_of(const struct binary_view *view) {
     if (view->job)
         return g_array_ref(view->job->accesses);
     g_autoptr(GArray) rows = count_table_sorted(&view->recorded->accesses);
-    GArray *accesses = g_array_sized_new(false, false, sizeof(struct access_count), rows->len);
-    for (size_t i = 0; i < rows->len; i++) {
-        const struct count_row *row = &g_array_index(rows, struct count_row, i);
-        struct access_count access = {row->key[ACCESS_SITE],     row->key[ACCESS_REGION],
-                                      row->key[ACCESS_DATA],     row->value[ACCESS_COUNT],
-                                      row->value[ACCESS_STORES], row->value[ACCESS_LATENCY]};
-        g_array_append_val(accesses, access);
-    }
-    return accesses;
+    return access_counts_from_rows(rows);
 }
 
 static void add_access(struct spot *spot, const struct access_count *access) {

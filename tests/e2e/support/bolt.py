@@ -37,7 +37,7 @@ def sample_records(profile):
 def optimize(binary, profile, *flags, output="optimized", nameless=1):
     """Runs llvm-bolt, which fails if any function's profile is stale. Returns what it printed.
 
-    It may fail to find so many names: [unknown] and, after translation, the function with no symbol.
+    It may fail to find so many names: [unknown] and, after translation, the one with no symbol.
     """
     arguments = [binary, "-o", output, "-data", profile, "-stale-threshold=0", *OPTIMIZE, *flags]
     result = run(tool("llvm-bolt"), *arguments)

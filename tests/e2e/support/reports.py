@@ -5,9 +5,10 @@ import json
 import re
 from pathlib import Path
 
-from support import PROGRAMS, compile_program, run, tool
 from toolbox import perfdata
 from toolbox.trace import trace
+
+from support import PROGRAMS, compile_program, run, tool
 
 BIASED = PROGRAMS / "biased.c"
 ROUNDS = 2000
@@ -41,8 +42,15 @@ def browser(*arguments):
     """Headless Chromium, kept off the network."""
     offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
     offline += ["--disable-background-networking", "--disable-component-update"]
-    options = ["--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={Path.cwd()}/browser"]
-    return run(tool("chromium"), *options, *offline, "--window-size=1280,860", *arguments, timeout=150)
+    options = [
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        f"--user-data-dir={Path.cwd()}/browser",
+    ]
+    return run(
+        tool("chromium"), *options, *offline, "--window-size=1280,860", *arguments, timeout=150
+    )
 
 
 def in_page(page, script):
