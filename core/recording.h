@@ -50,6 +50,7 @@ struct recorded_binary {
 };
 
 enum recording_mode {
+    RECORDED_NOTHING = 0,
     RECORDED_HARDWARE = 1 << 0,
     RECORDED_LOOKAHEAD = 1 << 1,
     RECORDED_TIMER = 1 << 2,

@@ -47,6 +47,7 @@ def run(directory: Path) -> None:
                 run_ahead(train(binary, 60), branches=65536, **options) for _ in range(ROUNDS)
             ]
             costs = [each["nanoseconds"] / each["instructions"] for each in rounds]
+            pages = [each["pages_read"] / each["traces"] for each in rounds]
             rows.append(
                 [
                     name,
@@ -56,7 +57,7 @@ def run(directory: Path) -> None:
                     measure.spread(
                         [each["nanoseconds"] / each["branches"] for each in rounds], " ns"
                     ),
-                    f"{statistics.median(each['pages_read'] / each['traces'] for each in rounds):.0f}",
+                    f"{statistics.median(pages):.0f}",
                 ]
             )
     header = ["Program", "Pause", "Per instruction", "Times native", "Per branch", "Pages copied"]

@@ -186,7 +186,8 @@ PAGE_HELPERS = """
         byId("search").value = text;
         byId("search").dispatchEvent(new Event("input"));
     };
-    const sort = (label) => all("#columns button").find((b) => b.textContent.includes(label)).click();
+    const sort = (label) =>
+        all("#columns button").find((b) => b.textContent.includes(label)).click();
 """
 
 
@@ -209,7 +210,8 @@ def test_the_page_in_a_browser():
         const canvas = all("canvas")[0];
         const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
         seen.colours = new Set(new Uint32Array(pixels.buffer)).size;
-        seen.foreign = [window.attacked, all("img").length, performance.getEntriesByType("resource")];
+        const loaded = performance.getEntriesByType("resource");
+        seen.foreign = [window.attacked, all("img").length, loaded];
         return seen;""",
     )
     assert seen["foreign"] == [None, 0, []]

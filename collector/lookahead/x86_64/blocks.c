@@ -109,7 +109,7 @@ struct micro_op *blocks_enter(machine *m, uint64_t address, struct micro_op *fro
     struct micro_op *block = code_cache_find_block(&m->code, visit->page, page_offset(address))
                                  ?: build_block(m, visit, page_offset(address), from);
     for (size_t i = 0; i < 3; i++)
-        __builtin_prefetch(block + i * 64 / sizeof *block);
+        __builtin_prefetch((const char *)block + i * 64);
     if (from && from != block)
         from->immediate = (uint8_t *)block - (uint8_t *)from;
     *jump_cache_entry(m, address) = (struct jump_cache_entry){address, block};

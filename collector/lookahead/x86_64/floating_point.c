@@ -125,12 +125,14 @@ MODEL(compare_scalars) {
             __asm__ volatile(#name " %1, %k0" : "=r"(result) : "x"(a));                            \
         return result;                                                                             \
     }
+// NOLINTBEGIN(bugprone-branch-clone): the branches differ in their assembly.
 TO_INTEGER(cvtss2si)
 TO_INTEGER(cvtsd2si)
 TO_INTEGER(cvttss2si)
 TO_INTEGER(cvttsd2si)
 TO_INTEGER(vcvttss2usi)
 TO_INTEGER(vcvttsd2usi)
+// NOLINTEND(bugprone-branch-clone)
 
 MODEL(convert_to_integer) {
     struct vector storage;

@@ -207,9 +207,8 @@ MODEL(add_with_one_flag) {
 
 MODEL(set_if) {
     unsigned condition = in->opcode & 15;
-    write_operand(
-        m, in, 0,
-        derived(condition_holds(condition, m->flags), !condition_is_known(condition, m->flags)));
+    uint64_t holds = condition_holds(condition, m->flags);
+    write_operand(m, in, 0, derived(holds, !condition_is_known(condition, m->flags)));
 }
 
 MODEL(move_if) {

@@ -36,7 +36,7 @@ void run_in_lanes(machine *m, const struct instruction *in);
 
 #define PLAIN_FUNCTION(name, text)                                                                 \
     static lane host_##name(lane a, lane b, lane c, uint64_t immediate) {                          \
-        __asm__ volatile(text : "+x"(a) : "x"(b), "x"(c));                                         \
+        __asm__ volatile("" text : "+x"(a) : "x"(b), "x"(c));                                      \
         return a;                                                                                  \
     }
 #define IMMEDIATE_FUNCTION(name, count, text)                                                      \

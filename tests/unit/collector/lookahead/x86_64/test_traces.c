@@ -286,7 +286,8 @@ static void test_an_instruction_across_two_pages(void **state) {
     uint8_t *pages = map(2, READ_WRITE | PROT_EXEC, MAP_PRIVATE, -1),
             *jump = pages + PAGE_BYTES - 1;
     for (uint8_t distance = 2; distance < 5; distance++) { // Only the second page changes.
-        memcpy(jump, (uint8_t[]){0xeb, distance - 2}, 2);
+        jump[0] = 0xeb;
+        jump[1] = distance - 2;
         memcpy(jump + distance, (uint8_t[]){0x0f, 0x05}, 2);
         assert_jumps(jump, distance);
     }
