@@ -296,11 +296,18 @@ static fdotap_error *visit_preagg(void *profile, profile_count_fn *visit, void *
     return NULL;
 }
 
+static void free_fdata(void *pointer) {
+    fdata_sum_free(pointer);
+}
+
+static void free_preagg(void *pointer) {
+    preagg_free(pointer);
+}
+
 const struct profile_reader bolt_readers[] = {
     {"fdata", fdata_recognizes, read_fdata, add_fdata, write_fdata, show_fdata, fdata_to_json,
-     visit_fdata, (GDestroyNotify)fdata_sum_free, (GDestroyNotify)fdata_sum_free, absorb_fdata},
+     visit_fdata, free_fdata, free_fdata, absorb_fdata},
     {"pre-aggregated BOLT profile", preagg_recognizes, read_preagg, add_preagg, write_preagg,
-     show_preagg, preagg_to_json, visit_preagg, (GDestroyNotify)preagg_free,
-     (GDestroyNotify)preagg_free},
+     show_preagg, preagg_to_json, visit_preagg, free_preagg, free_preagg},
     {0},
 };

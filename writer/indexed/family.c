@@ -67,6 +67,14 @@ static fdotap_error *each_count(void *profile, profile_count_fn *visit, void *co
     return indexed_each_count(profile, visit, context);
 }
 
+static void free_profile(void *pointer) {
+    fdotap_indexed_free(pointer);
+}
+
+static void free_sum(void *pointer) {
+    indexed_sum_free(pointer);
+}
+
 static const struct output_format outputs[] = {
     {"memprof", "profdata", "Heap profile for Clang's -fmemory-profile-use", write_memprof},
     {0},
@@ -97,8 +105,8 @@ static const struct profile_reader readers[] = {
         .show = show,
         .to_json = to_json,
         .each_count = each_count,
-        .free = (GDestroyNotify)fdotap_indexed_free,
-        .free_sum = (GDestroyNotify)indexed_sum_free,
+        .free = free_profile,
+        .free_sum = free_sum,
     },
     {0},
 };

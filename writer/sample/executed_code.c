@@ -289,7 +289,11 @@ static fdotap_error *analyze(conversion *job, void **ret) {
     return NULL;
 }
 
+static void free_analysis(void *pointer) {
+    executed_code_free(pointer);
+}
+
 fdotap_error *executed_code_of(conversion *job, const executed_code **ret) {
-    static const struct analysis analysis = {analyze, (GDestroyNotify)executed_code_free};
+    static const struct analysis analysis = {analyze, free_analysis};
     return conversion_analysis(job, &analysis, (void **)ret);
 }

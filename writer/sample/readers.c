@@ -189,6 +189,10 @@ static fdotap_error *each_count(void *profile, profile_count_fn *visit, void *co
     return NULL;
 }
 
+static void free_profile(void *pointer) {
+    sample_profile_free(pointer);
+}
+
 #define SAMPLE_READER(reader_name, recognizer)                                                     \
     {                                                                                              \
         .name = (reader_name),                                                                     \
@@ -199,8 +203,8 @@ static fdotap_error *each_count(void *profile, profile_count_fn *visit, void *co
         .show = show_profile,                                                                      \
         .to_json = profile_to_json,                                                                \
         .each_count = each_count,                                                                  \
-        .free = (GDestroyNotify)sample_profile_free,                                               \
-        .free_sum = (GDestroyNotify)sample_profile_free,                                           \
+        .free = free_profile,                                                                      \
+        .free_sum = free_profile,                                                                  \
     }
 
 const struct profile_reader sample_readers[] = {
