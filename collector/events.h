@@ -81,6 +81,10 @@ struct event {
     };
 };
 
+// Copies an event, and whatever it points to, into an aligned buffer of event_copy_size bytes.
+size_t event_copy_size(const struct event *original);
+struct event *event_copy(const struct event *original, void *buffer);
+
 // Embed it as the first member of the struct that takes the events. Sinks are not thread-safe.
 struct event_sink {
     void (*take)(struct event_sink *sink, const struct event *event);

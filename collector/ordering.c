@@ -2,7 +2,6 @@
 
 #include "core/numbers.h"
 
-// An event, followed by the bytes that it points to.
 struct waiting {
     uint64_t time;
     size_t size;
@@ -16,62 +15,6 @@ struct ordering {
     size_t memory, memory_limit;
     uint64_t newest, newest_of_last_round;
 };
-
-struct borrowed {
-    const void **pointer;
-    size_t size;
-};
-
-static struct borrowed borrowed_text(const char **text) {
-    return (struct borrowed){(const void **)text, strlen(*text) + 1};
-}
-
-static void find_borrowed(struct event *event, struct borrowed parts[static 2]) {
-    struct sample_event *sample = &event->sample;
-    switch (event->kind) {
-    case EVENT_SAMPLE:
-        parts[0] = (struct borrowed){(const void **)&sample->branches,
-                                     sample->branch_count * sizeof *sample->branches};
-        parts[1] = (struct borrowed){(const void **)&sample->accesses,
-                                     sample->access_count * sizeof *sample->accesses};
-        break;
-    case EVENT_MAPPING:
-        parts[0] = borrowed_text(&event->mapping.path);
-        break;
-    case EVENT_NAME:
-        parts[0] = borrowed_text(&event->name.text);
-        break;
-    case EVENT_COUNTER:
-        parts[0] = borrowed_text(&event->counter.name);
-        break;
-    case EVENT_ALLOCATION:
-        parts[0] = (struct borrowed){(const void **)&event->allocation.stack,
-                                     event->allocation.depth * sizeof *event->allocation.stack};
-        break;
-    default:
-        break;
-    }
-}
-
-static struct waiting copy_event(const struct event *original) {
-    struct event event = *original;
-    struct borrowed parts[2] = {0};
-    find_borrowed(&event, parts);
-    size_t size = sizeof event + parts[0].size + parts[1].size;
-    struct event *copy = g_malloc(size);
-    char *rest = (char *)(copy + 1);
-    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
-        if (!parts[i].size)
-            continue;
-        const void *source;
-        memcpy(&source, parts[i].pointer, sizeof source);
-        memcpy(rest, source, parts[i].size);
-        memcpy(parts[i].pointer, &rest, sizeof rest);
-        rest += parts[i].size;
-    }
-    *copy = event;
-    return (struct waiting){event.time, size, copy};
-}
 
 static int compare_times(const void *a, const void *b) {
     return COMPARE(((const struct waiting *)a)->time, ((const struct waiting *)b)->time);
@@ -100,7 +43,8 @@ static void take(struct event_sink *sink, const struct event *event) {
         emit(order->next, event);
         return;
     }
-    struct waiting waiting = copy_event(event);
+    size_t size = event_copy_size(event);
+    struct waiting waiting = {event->time, size, event_copy(event, g_malloc(size))};
     g_array_append_val(order->queue, waiting);
     order->is_sorted &= event->time >= order->newest;
     order->newest = MAX(order->newest, event->time);

@@ -3,6 +3,7 @@
 #include "collector/aggregator.h"
 #include "collector/ordering.h"
 #include "collector/perf_data/stream.h"
+#include "collector/relay.h"
 #include "core/log.h"
 
 #include <inttypes.h>
@@ -22,7 +23,7 @@ bool perf_data_recognizes(const input *in) {
 struct loader {
     struct event_sink filter_sink;
     struct perf_data_filter filter;
-    aggregator *counts;
+    relay *to_counts;
     ordering *order;
     uint64_t samples, first_time, last_time;
 };
@@ -40,7 +41,7 @@ static void take_ordered(struct event_sink *sink, const struct event *event) {
         loader->first_time = loader->first_time ?: event->time;
         loader->last_time = MAX(loader->last_time, event->time);
     }
-    emit(aggregator_sink(loader->counts), event);
+    emit(relay_sink(loader->to_counts), event);
 }
 
 static enum stream_verdict decode(void *context, const struct file_event *event, const void *record,
@@ -57,15 +58,23 @@ static void end_round(void *context) {
     ordering_end_round(loader->order);
 }
 
+// The aggregator looks them up.
+static void before_build_ids(void *context) {
+    relay_flush(((struct loader *)context)->to_counts);
+}
+
 static fdotap_error *load(input *in, const struct perf_data_filter *filter, struct metadata *meta,
                           fdotap_recording **ret) {
     g_autoptr(aggregator) counts =
         aggregator_new(&(struct aggregator_options){.build_ids = meta->build_ids});
-    struct loader loader = {{take_ordered}, *filter, counts};
+    g_autoptr(relay) to_counts = relay_new(aggregator_sink(counts));
+    struct loader loader = {{take_ordered}, *filter, to_counts};
     g_autoptr(ordering) order = ordering_new(&loader.filter_sink, WINDOW_WITHOUT_ROUNDS);
     loader.order = order;
-    TRY(perf_data_stream(in, meta, &(struct stream_visitor){decode, end_round, &loader}));
+    struct stream_visitor visitor = {decode, end_round, before_build_ids, &loader};
+    TRY(perf_data_stream(in, meta, &visitor));
     ordering_flush(order);
+    relay_flush(to_counts);
     fdotap_recording *recording = *ret = aggregator_take(counts, true);
     recording_count(recording, COUNTER_DURATION, loader.last_time - loader.first_time);
     recording->modes = recording->modes & RECORDED_HARDWARE ?: RECORDED_TIMER;
@@ -100,7 +109,7 @@ static enum stream_verdict pass_on(void *context, const struct file_event *event
 fdotap_error *perf_data_walk(input *in, perf_data_record_fn *visit, void *context) {
     struct metadata meta;
     metadata_init(&meta);
-    struct stream_visitor visitor = {pass_on, NULL, &(struct walker){visit, context}};
+    struct stream_visitor visitor = {pass_on, .context = &(struct walker){visit, context}};
     fdotap_error *err = perf_data_stream(in, &meta, &visitor);
     metadata_deinit(&meta);
     return err;

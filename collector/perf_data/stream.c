@@ -77,6 +77,8 @@ static fdotap_error *take_tool_record(struct stream *stream, struct buffer *buff
                                       struct cursor *c) {
     if (type != RECORD_BUILD_ID)
         cursor_seek(c, RECORD_HEADER_SIZE);
+    if ((type == RECORD_BUILD_ID || type == RECORD_FEATURE) && stream->visitor->before_build_ids)
+        stream->visitor->before_build_ids(stream->visitor->context);
     switch (type) {
     case RECORD_ATTR:
         return take_attr(stream, c);

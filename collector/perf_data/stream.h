@@ -11,7 +11,8 @@ struct stream_visitor {
     // A record of the kernel's, header included. It may be unaligned.
     enum stream_verdict (*record)(void *context, const struct file_event *event, const void *record,
                                   size_t size);
-    void (*end_round)(void *context); // May be NULL.
+    void (*end_round)(void *context);        // May be NULL.
+    void (*before_build_ids)(void *context); // Before they change in mid-stream. May be NULL.
     void *context;
 };
 

@@ -1,0 +1,60 @@
+#include "collector/events.h"
+
+struct borrowed {
+    const void **pointer;
+    size_t size;
+};
+
+static struct borrowed borrowed_text(const char **text) {
+    return (struct borrowed){(const void **)text, strlen(*text) + 1};
+}
+
+static void find_borrowed(struct event *event, struct borrowed parts[static 2]) {
+    struct sample_event *sample = &event->sample;
+    switch (event->kind) {
+    case EVENT_SAMPLE:
+        parts[0] = (struct borrowed){(const void **)&sample->branches,
+                                     sample->branch_count * sizeof *sample->branches};
+        parts[1] = (struct borrowed){(const void **)&sample->accesses,
+                                     sample->access_count * sizeof *sample->accesses};
+        break;
+    case EVENT_MAPPING:
+        parts[0] = borrowed_text(&event->mapping.path);
+        break;
+    case EVENT_NAME:
+        parts[0] = borrowed_text(&event->name.text);
+        break;
+    case EVENT_COUNTER:
+        parts[0] = borrowed_text(&event->counter.name);
+        break;
+    case EVENT_ALLOCATION:
+        parts[0] = (struct borrowed){(const void **)&event->allocation.stack,
+                                     event->allocation.depth * sizeof *event->allocation.stack};
+        break;
+    default:
+        break;
+    }
+}
+
+size_t event_copy_size(const struct event *original) {
+    struct borrowed parts[2] = {0};
+    find_borrowed((struct event *)original, parts);
+    return sizeof *original + parts[0].size + parts[1].size;
+}
+
+struct event *event_copy(const struct event *original, void *buffer) {
+    struct event *copy = memcpy(buffer, original, sizeof *original);
+    struct borrowed parts[2] = {0};
+    find_borrowed(copy, parts);
+    char *rest = (char *)(copy + 1);
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        if (!parts[i].size)
+            continue;
+        const void *source;
+        memcpy(&source, parts[i].pointer, sizeof source);
+        memcpy(rest, source, parts[i].size);
+        memcpy(parts[i].pointer, &rest, sizeof rest);
+        rest += parts[i].size;
+    }
+    return copy;
+}
