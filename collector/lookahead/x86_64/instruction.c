@@ -8,10 +8,24 @@ static ZydisDecoder new_decoder(void) {
     return decoder;
 }
 
+// Without a displacement of its own, r13d stands for "no base". Zydis 4.0 takes it for a base.
+static void correct_missing_base(const ZydisDecodedInstruction *decoded,
+                                 ZydisDecodedOperand *operand) {
+    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_R13D &&
+        decoded->raw.modrm.mod == 0) {
+        operand->mem.base = ZYDIS_REGISTER_NONE;
+        operand->mem.disp.value = decoded->raw.disp.value;
+    }
+}
+
 bool decode_with_zydis(const uint8_t *bytes, size_t size, ZydisDecodedInstruction *ret,
                        ZydisDecodedOperand ret_operands[ZYDIS_MAX_OPERAND_COUNT]) {
     ZydisDecoder decoder = new_decoder();
-    return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, ret, ret_operands));
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, ret, ret_operands)))
+        return false;
+    for (size_t i = 0; i < ret->operand_count; i++)
+        correct_missing_base(ret, &ret_operands[i]);
+    return true;
 }
 
 bool instruction_is_cut_short(const uint8_t *bytes, size_t size) {

@@ -40,12 +40,18 @@ static bool only_computes(const ZydisDecodedInstruction *decoded,
     return has_vector && !decoded->meta.branch_type;
 }
 
+// These write an even mask register and the next, of which Zydis lists one.
+static bool writes_mask_pair(const struct instruction *in) {
+    return in->mnemonic == ZYDIS_MNEMONIC_VP2INTERSECTD ||
+           in->mnemonic == ZYDIS_MNEMONIC_VP2INTERSECTQ;
+}
+
 static void forget_register(machine *m, const struct instruction *in, ZydisRegister reg) {
     struct operand operand = register_operand(reg);
     if (operand.kind == OPERAND_VECTOR)
         m->vectors[operand.number].unknown |= in->is_legacy ? low_bits(16) : UINT64_MAX;
     else if (operand.kind == OPERAND_MASK)
-        m->unknown_masks |= 1U << operand.number;
+        m->unknown_masks |= 1U << operand.number | 1U << (operand.number ^ writes_mask_pair(in));
     else if (operand.kind != OPERAND_NONE)
         write_register(m, operand.number, 8, derived(0, true));
     else if (ZydisRegisterGetClass(reg) == ZYDIS_REGCLASS_FLAGS)

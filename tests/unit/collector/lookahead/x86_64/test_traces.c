@@ -31,6 +31,9 @@ ROUTINE(carry_clock_along,
 ROUTINE(store_at_random, "rdrand %rax; movb $0, (%rax); syscall")
 ROUTINE(branch_on_undefined_flag, "imul %rdi, %rsi; jz 1f; 1: syscall")
 ROUTINE(branch_on_gap, "vgetexppd %xmm1, %xmm0; ucomisd %xmm1, %xmm0; ja 1f; 1: syscall")
+// lea 0x10(,%esi,2), %eax, with a REX.B that means nothing.
+ROUTINE(address_without_base, ".byte 0x67, 0x41, 0x8d, 0x04, 0x75, 0x10, 0, 0, 0;"
+                              "cmp $0x10, %eax; jne 1f; syscall; 1: ud2")
 ROUTINE(change_segment, "wrfsbase %rdi; syscall")
 ROUTINE(unmask_exceptions, "push $0; ldmxcsr (%rsp); divsd %xmm0, %xmm0; syscall")
 ROUTINE(divide_by_zero, "div %rsi; syscall")
@@ -101,6 +104,7 @@ static void test_stop_reasons(void **state) {
     assert_stop(run(store_at_random, NULL, NULL), STOP_UNKNOWN_ADDRESS, "rdrand");
     assert_stop(run(branch_on_undefined_flag, NULL, NULL), STOP_UNKNOWN_BRANCH, "");
     assert_stop(run(branch_on_gap, NULL, NULL), STOP_UNKNOWN_BRANCH, "vgetexppd");
+    assert_stop(run(address_without_base, NULL, NULL), STOP_SYSTEM_CALL, "");
     assert_stop(run(change_segment, NULL, NULL), STOP_UNSUPPORTED, "wrfsbase");
     assert_stop(run(unmask_exceptions, NULL, NULL), STOP_UNSUPPORTED, "floating-point traps");
     assert_stop(run(divide_by_zero, NULL, NULL), STOP_FAULT, "");
