@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 from pathlib import Path
 
@@ -42,12 +43,9 @@ def browser(*arguments):
     """Headless Chromium, kept off the network."""
     offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
     offline += ["--disable-background-networking", "--disable-component-update"]
-    options = [
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        f"--user-data-dir={Path.cwd()}/browser",
-    ]
+    options = ["--headless", "--disable-gpu", f"--user-data-dir={Path.cwd()}/browser"]
+    if os.geteuid() == 0:
+        options.append("--no-sandbox")  # It does not start as root otherwise.
     return run(
         tool("chromium"), *options, *offline, "--window-size=1280,860", *arguments, timeout=150
     )
