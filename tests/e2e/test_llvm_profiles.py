@@ -241,6 +241,20 @@ def test_merge_equals_llvm_profdata():
     assert not Path("mixed").exists()
 
 
+def test_many_inputs_merge_as_llvm_profdata_does():
+    """From 17 inputs on, threads share the work. Each of them starts with one of two formats."""
+    names = [f"{i}.prof" for i in range(40)]
+    for i, name in enumerate(names):
+        Path(name).write_text(f"f{i % 7}:{30 + i}:2\n {i % 5}: {10 + i} g:4\n 9: h:20\n  0: 20\n")
+    for name in names[:20:2]:
+        profdata("--extbinary", "-o", "binary", name)
+        Path("binary").rename(name)
+    for inputs, form in ((names, "--extbinary"), (names[1:], "--text")):
+        fdotap("merge", "-o", "ours", *inputs)
+        profdata(form, "-o", "theirs", *inputs)
+        assert Path("ours").read_bytes() == Path("theirs").read_bytes()
+
+
 def test_show():
     text = "f:30:2\n 1: 10 g:4\n 2.1: h:20\n  0: 20\n"
     Path("profile").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n\r\n").strip().encode())

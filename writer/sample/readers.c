@@ -58,6 +58,17 @@ static fdotap_error *add_profile(void **sum, GBytes *contents, uint64_t weight) 
     return NULL;
 }
 
+// A sum that began as text may hide extbinary profiles that do not fit.
+static bool absorb_sum(void *sum, void *other) {
+    sample_profile *into = sum;
+    const sample_profile *from = other;
+    g_autoptr(fdotap_error) mismatch = check_compatible(into, from);
+    if (mismatch || into->encoding.format != from->encoding.format)
+        return false;
+    sample_profile_merge(into, from, 1);
+    return true;
+}
+
 void sample_profile_write(const sample_profile *profile, FILE *out) {
     static void (*const writers[])(const sample_profile *, GString *) = {
         [SAMPLE_LLVM_TEXT] = llvm_text_write,
@@ -205,6 +216,7 @@ static void free_profile(void *pointer) {
         .each_count = each_count,                                                                  \
         .free = free_profile,                                                                      \
         .free_sum = free_profile,                                                                  \
+        .absorb = absorb_sum,                                                                      \
     }
 
 const struct profile_reader sample_readers[] = {
