@@ -12,16 +12,15 @@ fdotap_error *converter_set_if(fdotap_converter *converter, const char *option, 
 
 static fdotap_error *load_text(const struct sample_job *job, input *in, fdotap_recording **ret) {
     g_autoptr(elf_file) binary = NULL;
-    g_autoptr(GBytes) contents = NULL;
     TRY(elf_file_open(job->binary, &binary));
+    struct perf_script_options options = {job->pid, job->ignores_stacks};
+    if (job->kind != SAMPLE_INPUT_COUNTS)
+        return error_in(perf_script_read(in, binary, &options, ret), "%s", in->name);
+    g_autoptr(GBytes) contents = NULL;
     TRY(input_contents(in, &contents));
     gsize size;
     const void *text = g_bytes_get_data(contents, &size);
-    struct perf_script_options options = {job->pid, job->ignores_stacks};
-    return error_in(job->kind == SAMPLE_INPUT_COUNTS
-                        ? text_counts_read(text, size, binary, job->base, ret)
-                        : perf_script_read(text, size, binary, &options, ret),
-                    "%s", in->name);
+    return error_in(text_counts_read(text, size, binary, job->base, ret), "%s", in->name);
 }
 
 static fdotap_error *load(const struct sample_job *job, fdotap_recording **ret) {

@@ -20,16 +20,20 @@ static inline void scan_blanks(const char **text) {
 }
 
 // In base 16, with or without "0x". strtoull would also take a sign, and is slow.
-static inline bool scan_number(const char **text, int base, uint64_t *ret) {
+static inline bool scan_number(const char **text, unsigned base, uint64_t *ret) {
+    // clang-format off
+    static const uint8_t value_plus_one[256] = {
+        ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+        ['A'] = 11, 12, 13, 14, 15, 16,
+        ['a'] = 11, 12, 13, 14, 15, 16};
+    // clang-format on
     const char *next = *text;
     if (base == 16 && next[0] == '0' && (next[1] == 'x' || next[1] == 'X'))
         next += 2;
     const char *digits = next;
     uint64_t value = 0;
-    for (; base == 16 ? g_ascii_isxdigit(*next) : g_ascii_isdigit(*next); next++) {
-        int digit = *next <= '9' ? *next - '0' : (*next | 0x20) - 'a' + 10;
-        if (__builtin_mul_overflow(value, base, &value) ||
-            __builtin_add_overflow(value, digit, &value))
+    for (unsigned digit; (digit = value_plus_one[(uint8_t)*next] - 1U) < base; next++) {
+        if (value > UINT64_MAX / base || __builtin_add_overflow(value * base, digit, &value))
             return false;
     }
     if (next == digits)

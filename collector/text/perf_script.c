@@ -13,6 +13,9 @@
 // Samples carry no process id, so an address is looked up in the latest mappings, newest first.
 enum { MAPPINGS_KEPT = 256 };
 
+// The text is read in parts of this size. perf's largest sample takes a quarter of it.
+enum { MAX_LINE = 1 << 20 };
+
 struct mapping {
     uint64_t start, size, offset;
 };
@@ -76,7 +79,8 @@ static fdotap_error *read_branches(struct reader *reader, const char *text) {
         if (row.key[BRANCH_TARGET] != ADDRESS_OUTSIDE && reader->repeats)
             g_array_append_val(reader->rows, row);
         next_source = row.key[BRANCH_SOURCE];
-        text += strcspn(text, " \t");
+        while ((uint8_t)*text > ' ') // The flags.
+            text++;
         scan_blanks(&text);
     }
     struct recorded_binary *recorded = reader->recorded;
@@ -117,7 +121,33 @@ static fdotap_error *read_line(struct reader *reader, const char *line) {
     return NULL;
 }
 
-fdotap_error *perf_script_read(const void *data, size_t size, const elf_file *binary,
+static fdotap_error *read_lines(struct reader *reader, input *in) {
+    g_autofree char *buffer = g_malloc(MAX_LINE + 1);
+    for (size_t kept = 0, lines_before = 0, got;;) {
+        TRY(input_read(in, buffer + kept, MAX_LINE - kept, &got));
+        size_t size = kept + got;
+        const char *last_end = memrchr(buffer, '\n', size);
+        if (size == MAX_LINE && !last_end)
+            return error_with_hint(error_new(FDOTAP_ERR_TOO_LARGE,
+                                             "line %zu is longer than the limit of %d MiB",
+                                             lines_before + 1, MAX_LINE >> 20),
+                                   "check that this is the output of `perf script`");
+        size_t whole = size < MAX_LINE ? size : (size_t)(last_end + 1 - buffer), length;
+        struct lines lines = lines_over(buffer, whole);
+        lines.number = lines_before;
+        for (const char *line; lines_next(&lines, &line, &length);) {
+            buffer[line - buffer + length] = '\0';
+            TRY(error_in(read_line(reader, line), "line %zu", lines.number));
+        }
+        if (size < MAX_LINE)
+            return NULL;
+        lines_before = lines.number;
+        kept = size - whole;
+        memmove(buffer, buffer + whole, kept);
+    }
+}
+
+fdotap_error *perf_script_read(input *in, const elf_file *binary,
                                const struct perf_script_options *options, fdotap_recording **ret) {
     g_autoptr(fdotap_recording) recording = fdotap_recording_new();
     g_autofree char *base_name = g_path_get_basename(binary->path);
@@ -125,14 +155,7 @@ fdotap_error *perf_script_read(const void *data, size_t size, const elf_file *bi
     struct reader reader = {binary,       options,
                             base_name,    add_recorded_file(recording, binary),
                             .repeats = 1, .rows = rows};
-    struct lines lines = lines_over(data, size);
-    g_autoptr(GString) copy = g_string_new(NULL);
-    const char *line;
-    size_t length;
-    while (lines_next(&lines, &line, &length)) {
-        g_string_append_len(g_string_truncate(copy, 0), line, (gssize)length);
-        TRY(error_in(read_line(&reader, copy->str), "line %zu", lines.number));
-    }
+    TRY(read_lines(&reader, in));
     if (!reader.saw_branches)
         return error_with_hint(error_new(FDOTAP_ERR_NO_SAMPLES, "the text has no branch stacks"),
                                "give the perf.data file itself, which may hold plain samples");

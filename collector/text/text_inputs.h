@@ -2,6 +2,7 @@
 // The text names no build id, so the caller says which file it is about.
 #pragma once
 
+#include "core/input.h"
 #include "core/recording.h"
 
 // What the addresses of a counts file are relative to.
@@ -30,5 +31,5 @@ struct perf_script_options {
     uint32_t pid;
     bool ignores_stacks;
 };
-fdotap_error *perf_script_read(const void *data, size_t size, const elf_file *binary,
+fdotap_error *perf_script_read(input *in, const elf_file *binary,
                                const struct perf_script_options *options, fdotap_recording **ret);

@@ -37,6 +37,18 @@ def test_llvm_profgen_with_perf_script(flags):
     assert_both_agree(f"--binary={traced_mix()}", "--perfscript=perf.script", *flags)
 
 
+def test_a_long_perf_script_is_read_in_parts():
+    flags = ("--binary", traced_mix(), "--ps=perf.script", "--format=text")
+    script = Path("perf.script").read_text()
+    script *= 1 + (3 << 20) // len(script)
+    Path("perf.script").write_text(script.rstrip())
+    assert_both_agree(*flags)
+    last = f"perf.script: line {len(script.splitlines()) + 1}"
+    for tail, message in ((" 1 2/", ": expected SOURCE"), ("1" * 2**20, " is longer than")):
+        Path("perf.script").write_text(script + tail)
+        assert last + message in fdotap("llvm-profgen", *flags, "-o", "no", status=1).stderr
+
+
 def test_llvm_profgen_reads_what_perf_script_prints():
     binary = traced_mix()
     script = run(tool("perf"), "script", "--show-mmap-events", "-F", "ip,brstack").stdout

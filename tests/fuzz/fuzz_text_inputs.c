@@ -2,6 +2,7 @@
 #include "tests/fuzz/target.h"
 
 #include "collector/text/text_inputs.h"
+#include "tests/fuzz/input_over.h"
 
 #include <stdlib.h>
 
@@ -12,7 +13,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     g_autoptr(fdotap_recording) counts = NULL;
     g_autoptr(fdotap_recording) stacks = NULL;
     fdotap_error_free(text_counts_read(data, size, binary, size % 4, &counts));
+    g_autoptr(input) in = NULL;
     fdotap_error_free(
-        perf_script_read(data, size, binary, &(struct perf_script_options){0}, &stacks));
+        input_over(data, size, &in)
+            ?: perf_script_read(in, binary, &(struct perf_script_options){0}, &stacks));
     return 0;
 }
