@@ -29,6 +29,7 @@ struct dwarf_image {
     char *path;
     int fd;
     struct replacement replacements[SECTION_COUNT];
+    GMappedFile *names; // If set, the replacement for .debug_str lies in it.
 };
 
 // "info" for .debug_info and for .zdebug_info, or NULL.
@@ -147,6 +148,20 @@ static void mend_units(dwarf_image *image, const elf_file *file) {
     unit_chain_mend(&chain, copy->data);
 }
 
+// Each handle maps the file anew, and names stay in use, so each would hold all of them.
+static void share_names(dwarf_image *image, const elf_file *file) {
+    struct replacement *shared = &image->replacements[SECTION_STR];
+    struct cursor names = contents(image, file, SECTION_STR);
+    if (shared->data || !names.size)
+        return;
+    g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(image->fd, false, NULL);
+    if (!mapped || g_mapped_file_get_length(mapped) != file->size)
+        return;
+    uint8_t *start = (uint8_t *)g_mapped_file_get_contents(mapped);
+    *shared = (struct replacement){start + (names.data - file->image), names.size};
+    image->names = g_steal_pointer(&mapped);
+}
+
 fdotap_error *dwarf_image_new(const elf_file *file, dwarf_image **ret) {
     if (file->header.e_ident[EI_DATA] != ELFDATA2LSB)
         return error_new(FDOTAP_ERR_UNSUPPORTED, "%s: big-endian DWARF is not supported",
@@ -162,6 +177,7 @@ fdotap_error *dwarf_image_new(const elf_file *file, dwarf_image **ret) {
         return err;
     }
     mend_units(image, file);
+    share_names(image, file);
     *ret = image;
     return NULL;
 }
@@ -170,7 +186,9 @@ void dwarf_image_free(dwarf_image *image) {
     if (!image)
         return;
     for (int kind = 0; kind < SECTION_COUNT; kind++)
-        g_free(image->replacements[kind].data);
+        if (kind != SECTION_STR || !image->names)
+            g_free(image->replacements[kind].data);
+    g_clear_pointer(&image->names, g_mapped_file_unref);
     fd_clear(&image->fd);
     g_free(image->path);
     g_free(image);
