@@ -7,11 +7,13 @@
 struct finished_analysis {
     const struct analysis *kind;
     void *result;
+    fdotap_error *failure;
 };
 
 static void free_analysis(void *data) {
     struct finished_analysis *finished = data;
-    finished->kind->free(finished->result);
+    g_clear_pointer(&finished->result, finished->kind->free);
+    fdotap_error_free(finished->failure);
     g_free(finished);
 }
 
@@ -126,6 +128,7 @@ static conversion *without_counts(const fdotap_recording *recording,
     *job = (conversion){recording, recorded, binary,
                         .options = options ? g_hash_table_ref(options) : NULL,
                         .analyses = g_ptr_array_new_with_free_func(free_analysis)};
+    g_mutex_init(&job->analyses_lock);
     return job;
 }
 
@@ -152,9 +155,8 @@ fdotap_error *conversion_clone(const conversion *job, conversion **ret) {
 void conversion_free(conversion *job) {
     if (!job)
         return;
-    while (job->analyses->len) // Later ones may refer to earlier ones.
-        g_ptr_array_remove_index(job->analyses, job->analyses->len - 1);
     g_ptr_array_unref(job->analyses);
+    g_mutex_clear(&job->analyses_lock);
     g_array_unref(job->branches);
     g_array_unref(job->ips);
     g_array_unref(job->accesses);
@@ -172,17 +174,24 @@ const char *conversion_event_name(const conversion *job) {
     return events->len ? g_array_index(events, struct named_count, 0).name : NULL;
 }
 
+static const struct finished_analysis *finish(conversion *job, const struct analysis *analysis) {
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&job->analyses_lock);
+    for (size_t i = 0; i < job->analyses->len; i++)
+        if (((struct finished_analysis *)job->analyses->pdata[i])->kind == analysis)
+            return job->analyses->pdata[i];
+    struct finished_analysis *finished = g_new0(struct finished_analysis, 1);
+    finished->kind = analysis;
+    finished->failure = analysis->run(job, &finished->result);
+    g_ptr_array_add(job->analyses, finished);
+    return finished;
+}
+
 fdotap_error *conversion_analysis(conversion *job, const struct analysis *analysis, void **ret) {
-    for (size_t i = 0; i < job->analyses->len; i++) {
-        const struct finished_analysis *finished = job->analyses->pdata[i];
-        if (finished->kind == analysis) {
-            *ret = finished->result;
-            return NULL;
-        }
-    }
-    struct finished_analysis finished = {analysis};
-    TRY(analysis->run(job, &finished.result));
-    g_ptr_array_add(job->analyses, g_memdup2(&finished, sizeof finished));
-    *ret = finished.result;
-    return NULL;
+    const struct finished_analysis *finished = finish(job, analysis);
+    const fdotap_error *failure = finished->failure;
+    *ret = finished->result;
+    if (!failure)
+        return NULL;
+    fdotap_error *copy = error_new(failure->code, "%s", failure->message);
+    return failure->hint ? error_with_hint(copy, "%s", failure->hint) : copy;
 }

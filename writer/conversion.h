@@ -32,6 +32,7 @@ typedef struct conversion {
     GArray *branches, *ips, *accesses;
     GHashTable *options; // Read it through conversion_option.
     GPtrArray *analyses;
+    GMutex analyses_lock;
 } conversion;
 
 // Takes `binary` over. `options` (name to value) is shared, and may be NULL.
@@ -54,6 +55,7 @@ const char *conversion_option(const conversion *job, const char *name);
 const char *conversion_event_name(const conversion *job);
 
 // Work that several outputs need, such as symbolization, is done once and lives as long as `job`.
+// Any thread may ask for it, but not from within another analysis.
 struct analysis {
     fdotap_error *(*run)(conversion *job, void **ret);
     GDestroyNotify free;

@@ -53,6 +53,8 @@ struct profile_family {
     const struct output_format *outputs;
     const struct format_option *options;
     const struct profile_reader *readers;
+    // Its formats use the binary only within analyses, so they can share a conversion at one time.
+    bool is_concurrent;
 };
 
 // NULL-ended.

@@ -13,10 +13,10 @@ GArray *wanted_outputs_new(void) {
     return wanted;
 }
 
-// One family's share of the outputs.
+// The outputs that one thread writes: those that go with the one at `first`.
 struct task {
-    const struct profile_family *family;
-    conversion *job;
+    size_t first;
+    conversion *job, *clone;
     const GArray *wanted;
     const GPtrArray *files;
     GThread *thread;
@@ -26,12 +26,23 @@ static const struct wanted_output *wanted_at(const GArray *wanted, size_t index)
     return &g_array_index(wanted, struct wanted_output, index);
 }
 
+static size_t first_of_family(const GArray *wanted, size_t index) {
+    size_t first = 0;
+    while (wanted_at(wanted, first)->family != wanted_at(wanted, index)->family)
+        first++;
+    return first;
+}
+
+static size_t task_of(const GArray *wanted, size_t index) {
+    return wanted_at(wanted, index)->family->is_concurrent ? index : first_of_family(wanted, index);
+}
+
 // Returns the first error.
-static void *write_family(void *data) {
+static void *run_task(void *data) {
     const struct task *task = data;
-    for (size_t i = 0; i < task->wanted->len; i++) {
+    for (size_t i = task->first; i < task->wanted->len; i++) {
         const struct wanted_output *wanted = wanted_at(task->wanted, i);
-        if (wanted->family != task->family)
+        if (task_of(task->wanted, i) != task->first)
             continue;
         log_progress("writing %s", wanted->path);
         TRY(wanted->format->write(task->job, output_stream(task->files->pdata[i])));
@@ -40,30 +51,28 @@ static void *write_family(void *data) {
     return NULL;
 }
 
-static bool is_first_of_family(const GArray *wanted, size_t index) {
-    for (size_t i = 0; i < index; i++)
-        if (wanted_at(wanted, i)->family == wanted_at(wanted, index)->family)
-            return false;
-    return true;
-}
-
-static fdotap_error *write_families(conversion *job, const GArray *wanted, const GPtrArray *files) {
+static fdotap_error *write_all(conversion *job, const GArray *wanted, const GPtrArray *files) {
     g_autofree struct task *tasks = g_new0(struct task, wanted->len);
     fdotap_error *err = NULL;
-    for (size_t i = 0; i < wanted->len; i++)
-        tasks[i] = (struct task){wanted_at(wanted, i)->family, i ? NULL : job, wanted, files};
-    for (size_t i = 1; i < wanted->len && !err; i++)
-        if (is_first_of_family(wanted, i) && !(err = conversion_clone(job, &tasks[i].job)))
-            tasks[i].thread = g_thread_new("writer", write_family, &tasks[i]);
-    err = err ?: write_family(&tasks[0]);
+    tasks[0] = (struct task){0, job, .wanted = wanted, .files = files};
+    for (size_t i = 1; i < wanted->len && !err; i++) {
+        size_t first = first_of_family(wanted, i);
+        tasks[i] = (struct task){i, tasks[first].job, .wanted = wanted, .files = files};
+        if (first == i && !(err = conversion_clone(job, &tasks[i].clone)))
+            tasks[i].job = tasks[i].clone;
+        if (!err && task_of(wanted, i) == i)
+            tasks[i].thread = g_thread_new("writer", run_task, &tasks[i]);
+    }
+    err = err ?: run_task(&tasks[0]);
     for (size_t i = 1; i < wanted->len; i++) {
         fdotap_error *other = tasks[i].thread ? g_thread_join(tasks[i].thread) : NULL;
-        conversion_free(tasks[i].job);
         if (err)
             fdotap_error_free(other);
         else
             err = other;
     }
+    for (size_t i = 1; i < wanted->len; i++)
+        conversion_free(tasks[i].clone);
     return err;
 }
 
@@ -79,7 +88,7 @@ fdotap_error *outputs_write(conversion *job, const GArray *wanted) {
         TRY(output_open(path, OUTPUT_SHARED, &file));
         g_ptr_array_add(files, file);
     }
-    TRY(write_families(job, wanted, files));
+    TRY(write_all(job, wanted, files));
     for (size_t i = 0; i < wanted->len; i++) {
         TRY(output_commit(files->pdata[i]));
         if (!g_str_equal(wanted_at(wanted, i)->path, "-"))

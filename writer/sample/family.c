@@ -150,4 +150,5 @@ static const struct format_option options[] = {
     {0},
 };
 
-const struct profile_family sample_family = {outputs, options, sample_readers};
+const struct profile_family sample_family = {outputs, options, sample_readers,
+                                             .is_concurrent = true};
