@@ -7,7 +7,7 @@
 #include <math.h>
 
 // Below these, even a small program's profile is mostly chance. `report` judges by evidence.
-enum { LEAST_STACKS = 200, LEAST_BRANCHES = 100000, LEAST_PLAIN_SAMPLES = 1000 };
+enum { LEAST_STACKS = 100, LEAST_BRANCHES = 100000, LEAST_PLAIN_SAMPLES = 1000 };
 
 static void warn_if_short(const fdotap_recording *recording,
                           const struct fdotap_record_options *options) {
