@@ -165,7 +165,8 @@ def test_auto_turns_to_the_timer_when_a_debugger_has_every_thread():
     assert report("fdotap.rec")["samples"] > 100
 
 
-def test_without_ptrace():
+def test_without_ptrace(monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # That check uses ptrace.
     record = (WITHOUT, "ptrace", FDOTAP, "record")
     command = ("--", held_program(), "spin", 0.1)
     refused = run(*record, "--mode", "lookahead", *command, status=1)

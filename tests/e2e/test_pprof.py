@@ -26,9 +26,7 @@ GO_CACHE = CACHE / "go-build"
 
 @functools.cache
 def pprof_program():
-    """Go builds it on first use, from its own sources, which takes over a minute."""
-    if not GO_CACHE.exists() and not os.environ.get("FDOTAP_THOROUGH"):
-        pytest.skip("FDOTAP_THOROUGH=1 builds pprof, once")
+    """Go builds it on first use, from its own sources."""
     tool("micromamba")
     go = conda_environment("go", "go-nocgo") / "bin" / "go"
     settings = {"GOCACHE": str(GO_CACHE), "GOPROXY": "off", "GOTOOLCHAIN": "local"}

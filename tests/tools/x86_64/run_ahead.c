@@ -3,7 +3,6 @@
 // instructions and arrive at the same registers. Prints totals as JSON, ends the command, and
 // fails if there was a difference.
 #include "collector/lookahead/x86_64/machine.h"
-#include "collector/source.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -15,14 +14,13 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-static int trace_count = 100, branch_budget = 4000, pause_us, gap_us = 2000, start_ms = 50;
+static int trace_count = 100, branch_budget = 4000, gap_us = 2000, start_ms = 50;
 static int access_period;
 static gboolean compares, lists_mappings;
 
 static const GOptionEntry options[] = {
     {"traces", 0, 0, G_OPTION_ARG_INT, &trace_count, "Stop after this many", "N"},
     {"branches", 0, 0, G_OPTION_ARG_INT, &branch_budget, "The budget of each trace", "N"},
-    {"pause", 0, 0, G_OPTION_ARG_INT, &pause_us, "The deadline of each trace", "MICROSECONDS"},
     {"gap", 0, 0, G_OPTION_ARG_INT, &gap_us, "The mean time between traces", "MICROSECONDS"},
     {"start", 0, 0, G_OPTION_ARG_INT, &start_ms, "The time before the first", "MILLISECONDS"},
     {"accesses", 0, 0, G_OPTION_ARG_INT, &access_period, "Report one in this many", "N"},
@@ -73,16 +71,17 @@ static int step(pid_t pid, struct user_regs_struct *registers) {
 }
 
 static bool registers_agree(const machine *m, const struct user_regs_struct *real) {
-    static machine *expected;
-    expected = expected ?: interpreter_new();
+    machine *expected = interpreter_new();
     machine_set_registers(expected, 0, real);
+    bool agree = !((m->flags ^ expected->flags) & STATUS_FLAGS & ~(m->flags >> 16));
     for (unsigned i = 0; i < CODE_PAGE; i++) {
         if (!m->unknown_bytes[i] && m->registers[i] != expected->registers[i]) {
             warnx("register %u is %#lx, not %#lx", i, expected->registers[i], m->registers[i]);
-            return false;
+            agree = false;
         }
     }
-    return !((m->flags ^ expected->flags) & STATUS_FLAGS & ~(m->flags >> 16));
+    interpreter_free(expected);
+    return agree;
 }
 
 // A signal ends the comparison early, and is left in `ret_signal`.
@@ -113,23 +112,15 @@ static void add(json_t *object, const char *key, uint64_t amount) {
 
 // Returns a signal to pass on.
 static int take_trace(machine *m, pid_t pid, json_t *totals) {
-    uint64_t start = monotonic_ns();
     if (interpreter_capture(m, pid) != CAPTURE_OK)
         return 0;
     struct trace trace;
-    interpreter_run(m,
-                    &(struct trace_request){pid, branch_budget,
-                                            pause_us ? start + pause_us * UINT64_C(1000) : 0,
-                                            access_period},
-                    &trace);
-    add(totals, "nanoseconds", monotonic_ns() - start);
+    interpreter_run(m, &(struct trace_request){pid, branch_budget, 0, access_period}, &trace);
     add(totals, "traces", 1);
     add(totals, "complete", trace_is_complete(&trace));
     add(totals, "branches", trace.branch_count);
     add(totals, "instructions", trace.instructions);
     add(totals, "accesses", trace.access_count);
-    add(totals, "pages_read", m->pages.page_count);
-    add(totals, "code_pages", m->code.visit_count);
     g_autofree char *reason = g_strjoin(": ", trace_stop_name(trace.stop), trace.stop_detail, NULL);
     add(json_object_get(totals, "stop_reasons"), reason, 1);
     int signal = 0;
