@@ -24,7 +24,8 @@ def run(directory: Path) -> None:
     commands: dict[str, Command] = {
         "fdotap merge": [FDOTAP, "merge", "-o", mine, *inputs],
         "merge-fdata": [tool("merge-fdata"), "-o", theirs, *inputs],
+        "cat": [tool("cat"), *inputs],
     }
-    print_comparison(interleave(commands, rounds=3))
+    print_comparison(interleave(commands, rounds=9))
     if sorted(mine.read_text().splitlines()) != sorted(theirs.read_text().splitlines()):
         raise RuntimeError("the sums differ")

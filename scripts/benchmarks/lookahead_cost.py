@@ -1,65 +1,106 @@
-"""What look-ahead costs a program, and how many branches it yields for that.
+"""What look-ahead costs a program that runs for about 10 s, and how many branches it yields.
 
-The slowdown is of the program's own elapsed time, in runs that alternate with unrecorded ones.
+Recorded and unrecorded copies take turns of 50 ms, so that the machine's noise hits all alike. The
+slowdown is of the time that a copy needs in its own turns.
 """
 
-import statistics
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
-from toolbox import measure
-from toolbox.bolt_gain import instructions, lookahead_counters
+from toolbox import large_binary, measure
+from toolbox.bolt_gain import lookahead_counters
 from toolbox.measure import FDOTAP, Command
-from toolbox.workloads import WORKLOADS, Workload
+from toolbox.workloads import LUA, SQLITE, Subject, native_ns_per_instruction
 
-OVERHEADS = (2, 10)
-SECONDS = 1
-ROUNDS = 13
-STOPWATCH = 'start=$EPOCHREALTIME; "$@" >/dev/null; echo "$start $EPOCHREALTIME" | tr , .'
+SETTINGS = {
+    "2%, 1 ms": ("--overhead", "2", "--max-pause", "1000"),  # The defaults when attached.
+    "2%": ("--overhead", "2"),
+    "10%": ("--overhead", "10"),
+}
+SECONDS = 10
+ROUNDS = 2
+TURN_SECONDS = 0.05
+AWAIT_FIRST_TURN = ("sh", "-c", 'echo $$; read -r _; exec "$@" >/dev/null', "-")
 
 
-def elapsed(recorder: Command, command: Command) -> float:
-    start, end = map(float, measure.run(*recorder, "bash", "-c", STOPWATCH, "-", *command).split())
-    return end - start
+class Copy:
+    def __init__(self, recorder: Command, command: Command) -> None:
+        words = (*recorder, *AWAIT_FIRST_TURN, *command)
+        self.process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self.process.stdin and self.process.stdout
+        self.program = os.pidfd_open(int(self.process.stdout.readline()))
+        signal.pidfd_send_signal(self.program, signal.SIGSTOP)
+        self.process.stdin.close()
+        self.seconds = 0.0
+
+    def has_ended(self, wait: float = 0) -> bool:
+        return bool(select.select([self.program], [], [], wait)[0])
+
+    def take_turn(self) -> None:
+        start = time.perf_counter()
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self.program, signal.SIGCONT)
+            self.has_ended(TURN_SECONDS)
+            signal.pidfd_send_signal(self.program, signal.SIGSTOP)
+        self.seconds += time.perf_counter() - start
 
 
-def rows(workload: Workload, recording: Path) -> list[list[str]]:
-    command = workload.train(workload.build(), SECONDS)
-    alone = []
-    slowdowns: dict[int, list[float]] = {overhead: [] for overhead in OVERHEADS}
-    totals: dict[int, Counter[str]] = {overhead: Counter() for overhead in OVERHEADS}
-    longest = dict.fromkeys(OVERHEADS, 0)
-    for _ in range(ROUNDS):
-        alone.append(elapsed((), command))
-        for overhead in OVERHEADS:
-            options = ("--mode", "lookahead", "--overhead", str(overhead), "-o", recording)
-            recorded = elapsed((FDOTAP, "record", *options, "--"), command)
-            slowdowns[overhead].append(100 * (recorded / alone[-1] - 1))
-            counters = lookahead_counters(recording)
-            totals[overhead] += counters
-            longest[overhead] = max(longest[overhead], counters["pause_ns.max"])
+def in_turns(recorders: list[Command], command: Command) -> list[float]:
+    copies = [Copy(recorder, command) for recorder in recorders]
+    while running := [copy for copy in copies if not copy.has_ended()]:
+        for copy in running:
+            copy.take_turn()
+    for copy in copies:
+        os.close(copy.program)
+        if copy.process.wait():
+            raise RuntimeError(f"{command} failed")
+    return [copy.seconds for copy in copies]
 
-    native_ns = statistics.median(alone) * 1e9 / instructions(command)
+
+def row(runs: list[Counter[str]], slowdowns: list[float], native_ns: float) -> list[str]:
+    total = sum(runs, Counter[str]())
+    yields = [run["branch_entries"] / (run["cpu_ns"] + run["paused_ns"]) * 1e6 for run in runs]
+    cost = total["paused_ns"] / total["instructions"]
     return [
-        [
-            f"{workload.name}, {overhead}%",
-            f"{total['paused_ns'] / total['cpu_ns']:.2%}",
-            measure.spread(slowdowns[overhead], "%"),
-            f"{total['branch_entries'] / (total['cpu_ns'] + total['paused_ns']) * 1e9:,.0f}",
-            f"{total['paused_ns'] / total['instructions']:.1f} ns",
-            f"{total['paused_ns'] / total['instructions'] / native_ns:.0f}",
-            f"{total['pauses_over_cap']} of {total['holds']}",
-            f"{longest[overhead] / 1e6:.2f} ms",
-        ]
-        for overhead, total in totals.items()
+        f"{total['paused_ns'] / total['cpu_ns']:.2%}",
+        measure.spread(slowdowns, "%"),
+        measure.spread(yields),
+        f"{cost:.1f} ns",
+        f"{cost / native_ns:.0f}",
+        f"{total['pauses_over_cap']} of {total['holds']}",
+        f"{max(run['pause_ns.max'] for run in runs) / 1e6:.2f} ms",
     ]
 
 
+def rows(name: str, subject: Subject, directory: Path) -> list[list[str]]:
+    command = subject.train(subject.build(), SECONDS)
+    recorders: list[Command] = [
+        (FDOTAP, "record", "-q", "--mode", "lookahead", *options, "-o", directory / setting, "--")
+        for setting, options in SETTINGS.items()
+    ]
+    slowdowns: dict[str, list[float]] = {setting: [] for setting in SETTINGS}
+    runs: dict[str, list[Counter[str]]] = {setting: [] for setting in SETTINGS}
+    for _ in range(ROUNDS):
+        alone, *recorded = in_turns([(), *recorders], command)
+        for setting, seconds in zip(SETTINGS, recorded, strict=True):
+            slowdowns[setting].append(100 * (seconds / alone - 1))
+            runs[setting].append(lookahead_counters(directory / setting))
+    native_ns = native_ns_per_instruction(subject)
+    return [[f"{name}, {each}", *row(runs[each], slowdowns[each], native_ns)] for each in SETTINGS]
+
+
 def run(directory: Path) -> None:
+    subjects: dict[str, Subject] = {"SQLite": SQLITE, "Lua": LUA, "Clang": large_binary}
     measure.print_table(
         [
-            *("Program, overhead", "Paused", "Slowdown", "Branches a second"),
+            *("Program, overhead", "Paused", "Slowdown", "Thousand branches a second"),
             *("Pause per instruction", "Times native", "Over the cap", "Longest pause"),
         ],
-        [row for workload in WORKLOADS for row in rows(workload, directory / "cost.rec")],
+        [each for name, subject in subjects.items() for each in rows(name, subject, directory)],
     )

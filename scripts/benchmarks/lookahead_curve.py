@@ -1,4 +1,4 @@
-"""The share of instrumentation's gain that look-ahead reaches, by overhead and length of the run.
+"""The share of instrumentation's gain that look-ahead reaches, by overhead, run length and depth.
 
 The gain is llvm-bolt's reduction in taken branches. This also draws docs/lookahead-gain.svg.
 """
@@ -12,7 +12,9 @@ from toolbox.workloads import WORKLOADS, Workload, taken_branches
 
 from benchmarks.lookahead_gain import training
 
-OVERHEADS = (0.5, 2, 10)
+OVERHEADS = (0.5, 2, 10, 30)
+DEPTHS = (250, 4000, 65536)
+DEPTH_SECONDS = 3
 COLOURS = {1: "#e69f00", 3: "#009e73", 10: "#0072b2"}  # By the seconds that a run lasts.
 GOAL = 0.95
 PANEL_WIDTH, PLOT_WIDTH, PLOT_HEIGHT = 340, 250, 200
@@ -20,24 +22,25 @@ PANEL_WIDTH, PLOT_WIDTH, PLOT_HEIGHT = 340, 250, 200
 Curves = dict[int, list[float]]
 
 
-def curves(workload: Workload, directory: Path) -> Curves:
-    binary, profile = workload.build(), directory / "profile.fdata"
-    before = taken_branches(workload.score(binary))
+class Trainer:
+    def __init__(self, workload: Workload, directory: Path) -> None:
+        self.workload, self.binary = workload, workload.build()
+        self.profile = directory / "profile.fdata"
+        self.profile.write_bytes(instrumented_profile(self.binary, training(workload)).read_bytes())
+        self.best = self.reduction()
 
-    def reduction() -> int:
-        return before - taken_branches(workload.score(optimize(binary, profile)))
+    def reduction(self) -> int:
+        programs = (self.binary, optimize(self.binary, self.profile))
+        before, after = (taken_branches(self.workload.score(program)) for program in programs)
+        return before - after
 
-    def reduction_after(seconds: int, overhead: float) -> int:
-        options = ("--mode", "lookahead", "--overhead", str(overhead))
-        record_profile(profile, workload.train(binary, seconds), *options)
-        return reduction()
+    def share(self, seconds: int, *options: str) -> float:
+        command = self.workload.train(self.binary, seconds)
+        record_profile(self.profile, command, "--mode=lookahead", *options)
+        return self.reduction() / self.best
 
-    profile.write_bytes(instrumented_profile(binary, training(workload)).read_bytes())
-    best = reduction()
-    return {
-        seconds: [reduction_after(seconds, overhead) / best for overhead in OVERHEADS]
-        for seconds in COLOURS
-    }
+    def curves(self) -> Curves:
+        return {s: [self.share(s, f"--overhead={each}") for each in OVERHEADS] for s in COLOURS}
 
 
 def text(x: float, y: float, words: str, anchor: str = "middle", colour: str = "#222") -> str:
@@ -84,7 +87,8 @@ def plot(results: dict[str, Curves]) -> str:
 
 
 def run(directory: Path) -> None:
-    results = {workload.name: curves(workload, directory) for workload in WORKLOADS}
+    trainers = {workload.name: Trainer(workload, directory) for workload in WORKLOADS}
+    results = {name: trainer.curves() for name, trainer in trainers.items()}
     measure.print_table(
         ["Program, run", *(f"At {overhead}%" for overhead in OVERHEADS)],
         [
@@ -94,3 +98,10 @@ def run(directory: Path) -> None:
         ],
     )
     (ROOT / "docs" / "lookahead-gain.svg").write_text(plot(results))
+    measure.print_table(
+        [f"Program, {DEPTH_SECONDS} s at 10%", *(f"Depth {depth:,}" for depth in DEPTHS)],
+        [
+            [name, *(f"{trainer.share(DEPTH_SECONDS, f'--depth={d}'):.1%}" for d in DEPTHS)]
+            for name, trainer in trainers.items()
+        ],
+    )

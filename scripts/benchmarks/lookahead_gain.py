@@ -5,20 +5,13 @@ Each trains for about 10 s on one input, at the default overhead, and is scored 
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Protocol
 
 from toolbox import measure
 from toolbox.bolt_gain import edge_overlap, instrumented_profile, optimize, record_profile
-from toolbox.workloads import WORKLOADS, taken_branches
+from toolbox.workloads import WORKLOADS, Subject, taken_branches
 
 TRAINING_SECONDS = 10
-ROUNDS = 7
-
-
-class Subject(Protocol):
-    def build(self) -> Path: ...
-    def train(self, binary: Path, seconds: float) -> list[str | Path]: ...
-    def score(self, binary: Path, repeat: int = 1) -> list[str | Path]: ...
+ROUNDS = 15
 
 
 def training(subject: Subject) -> Callable[[Path], measure.Command]:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -74,10 +73,3 @@ def lookahead_counters(recording: Path) -> Counter[str]:
     """A recording's counters, look-ahead's without their prefix."""
     found = json.loads(run(FDOTAP, "report", "--json", recording))["counters"]
     return Counter({name.removeprefix("lookahead."): value for name, value in found.items()})
-
-
-def instructions(command: Command) -> int:
-    """How many instructions a command executes, by valgrind."""
-    options = ("--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null")
-    log = run(tool("valgrind"), *options, "--log-fd=1", *command)
-    return int(re.findall(r"I +refs: +([\d,]+)", log)[0].replace(",", ""))

@@ -58,7 +58,10 @@ def interleave(commands: Mapping[str, Command], rounds: int) -> dict[str, list[R
 
 def spread(values: Sequence[float], unit: str = "") -> str:
     """The median, then the least and the greatest."""
-    return f"{statistics.median(values):.3g}{unit} ({min(values):.3g} to {max(values):.3g})"
+    middle, least, greatest = (
+        f"{float(f'{pick(values):.3g}'):,g}" for pick in (statistics.median, min, max)
+    )
+    return f"{middle}{unit} ({least} to {greatest})"
 
 
 def ratios(a: Sequence[Run], b: Sequence[Run], of: Callable[[Run], float]) -> list[float]:

@@ -10,15 +10,23 @@ Both inputs print a checksum, which an optimized binary must reproduce.
 import hashlib
 import os
 import re
+import statistics
 import struct
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from toolbox import ROOT, build_once, cache_entry, tool
-from toolbox.measure import Command, run
+from toolbox.measure import Command, measure, run
 
 PROGRAMS = ROOT / "tests" / "programs"
+
+
+class Subject(Protocol):
+    def build(self) -> Path: ...
+    def train(self, binary: Path, seconds: float) -> list[str | Path]: ...
+    def score(self, binary: Path, repeat: int = 1) -> list[str | Path]: ...
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,7 @@ SQLITE = Workload(
     driver=PROGRAMS / "sqlite_workload.c",
     debian_flags=("-l:libsqlite3.a",),
     training_input="train",
-    size_per_second=80_000,
+    size_per_second=150_000,
     scoring_input="score",
     scoring_size=5_000,
 )
@@ -59,7 +67,7 @@ LUA = Workload(
     driver=PROGRAMS / "lua_workload.c",
     debian_flags=("-I/usr/include/lua5.4", "-l:liblua5.4.a", "-Wl,--wrap=luaS_hash"),
     training_input=PROGRAMS / "lua_train.lua",
-    size_per_second=300_000,
+    size_per_second=600_000,
     scoring_input=PROGRAMS / "lua_score.lua",
     scoring_size=20_000,
 )
@@ -91,3 +99,17 @@ def taken_branches(command: Command) -> int:
                 taken = re.findall(rb"^(?:jump|jcnd|calls)=(\d+)", counts.read_bytes(), re.M)
             cached.write_text(str(sum(map(int, taken))))
         return int(cached.read_text())
+
+
+def native_ns_per_instruction(subject: Subject) -> float:
+    """Of a short training run, whose instructions Valgrind counts once."""
+    binary = subject.build()
+    command = subject.train(binary, 0.25)
+    # The folder of a cached build is named after its content.
+    with cache_entry(f"instructions/{binary.parent.name}-{command[-1]}") as cached:
+        if not cached.exists():
+            options = ("--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null")
+            log = run(tool("valgrind"), *options, "--log-fd=1", *command)
+            cached.write_text(re.findall(r"I +refs: +([\d,]+)", log)[0].replace(",", ""))
+        instructions = int(cached.read_text())
+    return statistics.median(measure(command).seconds for _ in range(3)) * 1e9 / instructions
