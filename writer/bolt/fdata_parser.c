@@ -123,7 +123,7 @@ static bool parse_header(struct header *header, struct fields f) {
         const char *event = fields_word(&f, &length);
         g_ptr_array_add(header->events, g_strndup(event, length));
     }
-    return header->is_sampled = true;
+    return header->is_sampled = !f.failed;
 }
 
 static void unescape_name(struct fields *f, GString *name) {

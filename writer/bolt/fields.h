@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 struct fields {
     const char *next, *end;
@@ -68,6 +69,7 @@ static inline const char *fields_word(struct fields *f, size_t *ret_length) {
         at++;
     *ret_length = at - start;
     fields_finish(f, at);
+    f->failed |= memchr(start, '\0', *ret_length) != NULL;
     return start;
 }
 
