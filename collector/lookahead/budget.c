@@ -8,8 +8,6 @@
 // more.
 #define FIRST_PAUSE_NS 1000000
 #define GROWTH_DIVISOR 16
-// What logging a switch and moving the timer cost a thread each time it runs, on a virtual machine.
-#define SWITCH_NS 1500.0
 #define IDLE_NS UINT64_C(10000000000)
 
 struct account {
@@ -50,7 +48,7 @@ static void deposit(const struct budget *budget, int64_t *credit, double amount)
 void budget_earn(struct budget *budget, struct purse *purse, pid_t tid, uint64_t cpu_time,
                  uint64_t now) {
     double earned = (double)cpu_time * budget->rate;
-    earned -= MIN(SWITCH_NS, earned / 2);
+    earned -= MIN(BUDGET_SWITCH_NS, earned / 2);
     deposit(budget, &purse->credit, earned);
     purse->unsampled += cpu_time;
 

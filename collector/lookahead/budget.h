@@ -12,6 +12,9 @@
 
 #include <sys/types.h>
 
+// What logging a switch and moving the timer cost a thread each time it runs, on a virtual machine.
+#define BUDGET_SWITCH_NS 3000.0
+
 struct purse {
     int64_t credit;
     int64_t jitter;     // Credit to wait for beyond one pause, so that no rhythm can form.

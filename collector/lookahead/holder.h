@@ -25,7 +25,9 @@ struct holder {
     _Atomic bool has_returned;
 };
 
-struct holder *preempting_holder_new(struct tracer *tracer, const event_set *rings, size_t index);
+struct windows;
+struct holder *preempting_holder_new(struct tracer *tracer, const event_set *rings, size_t index,
+                                     struct windows *windows);
 struct holder *blind_holder_new(struct tracer *tracer, const struct target *watched);
 
 // Starts a thread unless one is running. It runs until `stop_fd` is readable.

@@ -4,6 +4,7 @@
 #include "collector/lookahead/holder.h"
 
 #include "collector/lookahead/switches.h"
+#include "collector/lookahead/windows.h"
 #include "collector/source.h"
 #include "core/fd.h"
 
@@ -21,9 +22,11 @@
 struct preempting_holder {
     struct holder base;
     const event_set *rings;
+    struct windows *windows;
     struct switch_reader reader;
     struct event_sink names;
     struct purse purse;
+    uint64_t sampled;     // The time of the sample in hand.
     double instant_share; // Of recent quick preemptions, those for which we waited no time at all.
 };
 
@@ -34,7 +37,8 @@ static void thread_ran(struct switch_reader *reader, pid_t pid, pid_t tid, uint6
                        uint64_t until) {
     struct preempting_holder *holder = HOLDER_OF(reader, reader);
     if (selection_includes(holder->base.tracer->selection, pid))
-        tracer_earn(holder->base.tracer, &holder->purse, tid, ns, until);
+        tracer_earn(holder->base.tracer, &holder->purse, tid,
+                    windows_weigh(holder->windows, ns, until), until);
 }
 
 // The loop would tell of an exec too, but maybe only after we have held the new program.
@@ -44,7 +48,8 @@ static void take_name(struct event_sink *sink, const struct event *event) {
 
 static uint64_t last_ran(const struct attempt *attempt) {
     const struct preempting_holder *holder = attempt->context;
-    return switches_last_in(holder->rings, attempt->tid, attempt->since);
+    uint64_t last = switches_last_in(holder->rings, attempt->tid, attempt->since);
+    return windows_cover(holder->windows, holder->sampled) ? last : UINT64_MAX;
 }
 
 static void pin_to(int cpu) {
@@ -95,8 +100,10 @@ static void run(struct holder *base) {
 
     for (;;) {
         // Waking for each sample would cost the program more than sleeping until one is due.
+        // But that could miss a whole window.
         uint64_t sleep = budget_shortfall(tracer->budget, &holder->purse);
-        if (sleep > holder->rings->attr.sample_period &&
+        bool has_gaps = !windows_cover(holder->windows, monotonic_ns() - LONGEST_SLEEP_NS);
+        if (sleep > holder->rings->attr.sample_period && !has_gaps &&
             !holder_wait(base, -1, MIN(sleep, LONGEST_SLEEP_NS)))
             return;
         uint64_t waited = time_in_run_queue(schedstat_fd), listening = monotonic_ns();
@@ -114,6 +121,7 @@ static void run(struct holder *base) {
             tracer->tallies[TALLY_NOT_PREEMPTED]++;
             continue;
         }
+        holder->sampled = sample.sampled;
         struct attempt attempt = {
             .pid = sample.pid,
             .tid = sample.tid,
@@ -131,11 +139,13 @@ static void destroy(struct holder *holder) {
     g_free(holder);
 }
 
-struct holder *preempting_holder_new(struct tracer *tracer, const event_set *rings, size_t index) {
+struct holder *preempting_holder_new(struct tracer *tracer, const event_set *rings, size_t index,
+                                     struct windows *windows) {
     struct preempting_holder *holder = g_new(struct preempting_holder, 1);
     *holder = (struct preempting_holder){
         .base = {.run = run, .destroy = destroy, .tracer = tracer},
         .rings = rings,
+        .windows = windows,
         .reader = {&rings->rings[index], thread_ran, &holder->names},
         .names = {take_name},
         .instant_share = 0.5,

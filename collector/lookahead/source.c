@@ -6,6 +6,7 @@
 #include "collector/lookahead/interpreter.h"
 #include "collector/lookahead/suspension.h"
 #include "collector/lookahead/switches.h"
+#include "collector/lookahead/windows.h"
 #include "core/fd.h"
 #include "core/log.h"
 
@@ -105,8 +106,11 @@ static fdotap_error *add_preempting_holders(struct lookahead *self, const struct
                     g_random_double_range(0.95, 1.05);
     TRY(switches_open(watched, (uint64_t)period, selection_has_filters(self->selection),
                       &self->rings));
+    struct windows *windows;
+    g_ptr_array_add(self->holders, windows_new(self->tracer, self->rings, &windows));
     for (size_t i = 0; i < self->rings->ring_count; i++)
-        g_ptr_array_add(self->holders, preempting_holder_new(self->tracer, self->rings, i));
+        g_ptr_array_add(self->holders,
+                        preempting_holder_new(self->tracer, self->rings, i, windows));
     return NULL;
 }
 

@@ -27,11 +27,10 @@ fdotap_error *switches_open(const struct target *watched, uint64_t period, bool 
                 .exclude_kernel = 1,
                 .exclude_hv = 1,
                 .context_switch = 1,
-                .comm = with_names,
-                .comm_exec = with_names,
                 .write_backward = 1,
                 .wakeup_events = 1,
             },
+        .with_names = with_names,
         .ring_size = RING_SIZE,
     };
     return event_set_open(&request, watched, ret);

@@ -33,8 +33,8 @@ enum ring_ending {
     ENDS_IN_PREEMPTION,
 };
 
-// Reads what is new. Call it on the ring's own CPU, where no watched thread can then be running.
-// `ret` has the thread and the time of the last sample, if there is one.
+// Reads what is new. The ending is sure only on the ring's own CPU, where no watched thread can
+// then be running. `ret` has the thread and the time of the last sample, if there is one.
 enum ring_ending switches_read(struct switch_reader *reader, struct preemption *ret);
 
 // When the thread last got a CPU, if that was after `since`; else 0. UINT64_MAX if a ring no

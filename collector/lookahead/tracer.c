@@ -22,6 +22,7 @@
 
 static const char *const tally_names[TALLY_COUNT] = {
     [TALLY_CPU_TIME] = "lookahead.cpu_ns",
+    [TALLY_UNLOGGED] = "lookahead.unlogged_ns",
     [TALLY_PAUSED] = COUNTER_PAUSED,
     [TALLY_HOLDS] = "lookahead.holds",
     [TALLY_LONG_PAUSES] = "lookahead.pauses_over_cap",

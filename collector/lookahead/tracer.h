@@ -12,6 +12,7 @@
 
 enum tally {
     TALLY_CPU_TIME,
+    TALLY_UNLOGGED,
     TALLY_PAUSED,
     TALLY_HOLDS,
     TALLY_LONG_PAUSES,

@@ -126,6 +126,19 @@ struct opening {
     const struct target *watched;
 };
 
+static int open_namer(event_set *set, pid_t pid, const struct ring *ring, unsigned long flags) {
+    struct perf_event_attr attr = set->attr;
+    attr.type = PERF_TYPE_SOFTWARE;
+    attr.config = PERF_COUNT_SW_DUMMY;
+    attr.context_switch = false;
+    attr.comm = attr.comm_exec = true;
+    int fd = kernel->open(&attr, pid, ring->cpu, -1, flags);
+    if (fd < 0)
+        return errno;
+    g_array_append_val(set->namers, fd);
+    return kernel->ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ? errno : 0;
+}
+
 // Opens the event for one thread or cgroup on every CPU. Returns 0 or an errno.
 static int open_on_cpus(const struct opening *opening, pid_t pid) {
     event_set *set = opening->set;
@@ -150,6 +163,9 @@ static int open_on_cpus(const struct opening *opening, pid_t pid) {
         g_array_append_val(set->events, fd);
         if (kernel->ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
             return errno;
+        int errnum = request->with_names ? open_namer(set, pid, ring, flags) : 0;
+        if (errnum)
+            return errnum;
     }
     return 0;
 }
@@ -196,6 +212,7 @@ static fdotap_error *attach(const struct opening *opening) {
             break;
         close_all(opening->set->events);
         close_all(opening->set->leaders);
+        close_all(opening->set->namers);
     }
     if (!opening->set->events->len)
         return error_new(FDOTAP_ERR_NOT_FOUND, "the processes to record have exited");
@@ -223,6 +240,7 @@ fdotap_error *event_set_open(const struct event_request *request, const struct t
         .rings = g_new0(struct ring, cpus->len),
         .events = g_array_new(false, false, sizeof(int)),
         .leaders = g_array_new(false, false, sizeof(int)),
+        .namers = g_array_new(false, false, sizeof(int)),
         .access_weight = request->access_weight,
         .own_pid = watched->pids->len ? 0 : getpid(),
     };
@@ -239,9 +257,11 @@ void event_set_free(event_set *set) {
         return;
     close_all(set->events);
     close_all(set->leaders);
+    close_all(set->namers);
     close_rings(set);
     g_array_unref(set->events);
     g_array_unref(set->leaders);
+    g_array_unref(set->namers);
     g_free(set->rings);
     g_free(set);
 }

@@ -17,6 +17,7 @@ struct event_request {
     // With write_backward the rings overwrite themselves, and their reader is the caller.
     struct perf_event_attr attr;
     bool is_load_event;
+    bool with_names; // The rings also tell of each exec and rename, even while the event is paused.
     uint64_t access_weight;               // For its samples, if it sees every kind of access alike.
     const struct perf_event_attr *leader; // A counting event that must lead its group, or NULL.
     const GArray *cpus;                   // int; NULL for all that are online.
@@ -28,7 +29,7 @@ typedef struct event_set {
     struct record_layout layout;
     struct ring *rings;
     size_t ring_count;
-    GArray *events, *leaders; // Descriptors.
+    GArray *events, *leaders, *namers; // Descriptors.
     uint64_t access_weight, lost_reported;
     uint32_t own_pid; // Set if the target can include us.
 } event_set;

@@ -40,7 +40,9 @@ def test_threads_and_children_weigh_as_their_cpu_time(linking):
     options = ("--overhead", "20", "--max-pause", "500", "--bolt", "out.fdata")
     result = fdotap(*RECORD, *options, "--", held_program(linking), "family", 0.6)
     assert result.stdout == UNHARMED
-    counts = branches_by_function()
+    assert {"heavy_work", "light_work", "child_work"} <= set(branches_by_function())
+    # The length of a trace also depends on what else the host's core is doing.
+    counts = {row["name"]: row["samples"] for row in report("fdotap.rec")["functions"]}
     assert 1.8 < counts["heavy_work"] / counts["light_work"] < 5.5
     assert 1.8 < counts["heavy_work"] / counts["child_work"] < 5.5
 
@@ -55,6 +57,19 @@ def test_pauses_keep_to_the_budget_and_the_cap(overhead, pause):
     # Nothing can keep a hypervisor from taking our CPU in the middle of a pause.
     assert 0.3 * allowed < found["paused_ns"] <= 1.05 * allowed + found["pause_ns.max"]
     assert found["pauses_over_cap"] <= 2 + found["holds"] / 4
+    assert found["unlogged_ns"] == 0
+
+
+@pytest.mark.alone
+def test_frequent_switches_are_logged_only_in_windows():
+    result = fdotap(*RECORD, "--overhead", 5, "--", held_program(), "rally", 3)
+    cpu_seconds, rest = result.stdout.split("\n", 1)
+    found = counters()
+    assert rest == UNHARMED and found["traces"] > 0
+    logged = found["duration_ns"] - found["unlogged_ns"]
+    assert logged < found["unlogged_ns"]
+    assert logged < found["cpu_ns"] < 2e9 * float(cpu_seconds)  # One thread runs at a time.
+    assert found["paused_ns"] <= 0.05 * found["cpu_ns"] + found["pause_ns.max"]
 
 
 def test_depth_limits_a_trace():
