@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -167,17 +168,17 @@ static _Noreturn void *work_for_ever(void *unused) {
 
 // A parent must see each stop and continuation of its child, and a stopped child must not run.
 static void jobs(void) {
+    atomic_long *progress =
+        mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t child = fork();
-    if (!child)
-        work_for_ever(NULL);
-    clockid_t clock;
-    clock_getcpuclockid(child, &clock);
+    for (; !child; ++*progress)
+        work(1000);
     for (int status; has_time(); usleep(random() % 4000)) {
         kill(child, SIGSTOP);
         wrong += waitpid(child, &status, WUNTRACED) != child || !WIFSTOPPED(status);
-        double before = clock_seconds(clock);
+        long before = *progress;
         usleep(2000);
-        wrong += clock_seconds(clock) - before > 0.0015;
+        wrong += *progress != before;
         kill(child, SIGCONT);
         wrong += waitpid(child, &status, WCONTINUED) != child || !WIFCONTINUED(status);
     }
