@@ -15,8 +15,9 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
-// A service cares for its slowest requests, and the heap profile for the number of traces.
-#define BRIEF_PAUSE_US 1000
+// The heap profile cares for the number of traces, and a service for its slowest requests.
+#define HEAP_PAUSE_US 400
+#define SERVICE_PAUSE_US 1000
 #define COMMAND_PAUSE_US 4000
 #define SHORTEST_PAUSE_US 200
 #define LONGEST_PAUSE_US 100000
@@ -55,10 +56,15 @@ static uint32_t access_period(const struct fdotap_record_options *options) {
     return options->flags & FDOTAP_RECORD_LOADS ? LOADS_PERIOD : 0;
 }
 
+static uint32_t default_pause_us(const struct fdotap_record_options *options) {
+    if (options->flags & FDOTAP_RECORD_HEAP)
+        return HEAP_PAUSE_US;
+    return options->command ? COMMAND_PAUSE_US : SERVICE_PAUSE_US;
+}
+
 static fdotap_error *lookahead_create(const struct fdotap_record_options *options,
                                       struct launch *start, struct source **ret) {
-    bool is_brief = !options->command || options->flags & FDOTAP_RECORD_HEAP;
-    uint32_t pause_us = options->max_pause_us ?: is_brief ? BRIEF_PAUSE_US : COMMAND_PAUSE_US;
+    uint32_t pause_us = options->max_pause_us ?: default_pause_us(options);
     if (pause_us < SHORTEST_PAUSE_US || pause_us > LONGEST_PAUSE_US)
         return error_new(FDOTAP_ERR_USAGE, "the longest pause must be from %d to %d microseconds",
                          SHORTEST_PAUSE_US, LONGEST_PAUSE_US);

@@ -86,8 +86,9 @@ static enum trace_stop visit_with_care(struct code_cache *cache, uint64_t name, 
 
 // Neighbouring pages get neighbouring names, and so share cache lines of the directory.
 static uint64_t name_page(const struct area *area, pid_t pid, uint64_t address) {
-    uint64_t number = (area->inode ? area->offset + address - area->start : address) >> PAGE_BITS;
-    uint64_t group[] = {area->inode ? area->device : (uint64_t)pid, area->inode, number / 16};
+    bool is_common = area->inode || area->kind == AREA_VDSO;
+    uint64_t number = (is_common ? area->offset + address - area->start : address) >> PAGE_BITS;
+    uint64_t group[] = {is_common ? area->device : (uint64_t)pid, area->inode, number / 16};
     return XXH3_64bits(group, sizeof group) * 16 + number % 16;
 }
 
