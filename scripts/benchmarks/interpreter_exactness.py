@@ -11,7 +11,7 @@ DEPTH = 4000
 def run(directory: Path) -> None:
     rows = []
     for name, command in PROGRAMS.items():
-        stepped = run_ahead(command(), "--compare", traces=12, branches=DEPTH, gap=30_000)
+        stepped = run_ahead(command(), "--compare", traces=6, branches=DEPTH, gap=30_000)
         many = run_ahead(command(), traces=500, branches=4 * DEPTH, gap=2000)
         rows.append(
             [

@@ -1,6 +1,6 @@
 """What llvm-bolt gains on Clang from 10 s of look-ahead, beside its own instrumentation.
 
-Instrumenting takes about six minutes and 20 GB of memory, once.
+Instrumenting takes some minutes and 20 GB of memory, once.
 """
 
 from pathlib import Path

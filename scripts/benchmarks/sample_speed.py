@@ -41,7 +41,7 @@ def together(binary: Path, recording: Path, directory: Path) -> None:
     outputs = {flag: f"{flag}={directory / flag[2:]}" for flag in ("--bolt", "--gcov", "--llvm")}
     commands = {flag: [*convert, output] for flag, output in outputs.items()}
     commands["all three"] = [*convert, *outputs.values()]
-    runs = measure.interleave(commands, rounds=15)
+    runs = measure.interleave(commands, rounds=31)
     slowest = max(outputs, key=lambda flag: sum(run.seconds for run in runs[flag]))
     measure.print_comparison({slowest: runs[slowest], **runs})
 
@@ -62,14 +62,15 @@ def against_llvm_profdata(binary: Path, directory: Path) -> None:
         "fdotap": [FDOTAP, "merge", "-o", directory / "ours", *paths],
         "llvm-profdata": [*profdata, "-o", directory / "theirs", *paths],
     }
-    compare(f"Merging {len(paths)} profiles of {paths[0].stat().st_size >> 10} KiB:", commands, 3)
+    compare(f"Merging {len(paths)} profiles of {paths[0].stat().st_size >> 10} KiB:", commands, 2)
     assert_same(directory)
 
 
 def run(directory: Path) -> None:
     binary = build_from_source(SQLITE, CLANG)
-    recording = record_training(SQLITE, CLANG, "lookahead")
-    against_llvm_profgen(binary, recording.with_suffix(".data"), directory)
+    outputs = ("-o", directory / "app.rec", "--perf-data", directory / "perf.data")
+    measure.run(FDOTAP, "record", *outputs, "--", *SQLITE.train(binary, 2))
+    against_llvm_profgen(binary, directory / "perf.data", directory)
     for compiler in (CLANG, Compiler("gcc-16")):
         print(f"Three profiles in one run, for the build by {compiler.name}:\n")
         recording = record_training(SQLITE, compiler, "lookahead")

@@ -94,13 +94,13 @@ def build_instrumented_pgo(workload: Workload, compiler: Compiler) -> Path:
 
 
 def record_training(workload: Workload, compiler: Compiler, mode: str) -> Path:
-    """Records 10 s of training, once for each build of fdotap. A .data file lies beside it."""
+    """Records 10 s of training, once for each build of fdotap."""
     binary = build_from_source(workload, compiler)
     key = hashlib.sha256(f"{binary} {mode}".encode() + FDOTAP.read_bytes()).hexdigest()[:20]
     with cache_entry(f"recordings/{key}.rec") as recording:
         if not recording.exists():
-            outputs = ("-o", recording, "--perf-data", recording.with_suffix(".data"))
-            run(FDOTAP, "record", "--mode", mode, *outputs, "--", *workload.train(binary, 10))
+            options = ("--mode", mode, "-o", recording)
+            run(FDOTAP, "record", *options, "--", *workload.train(binary, 10))
     return recording
 
 

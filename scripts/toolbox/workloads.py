@@ -82,6 +82,16 @@ def _without_debug_information(binary: bytes) -> bytes:
     return binary[:start] + names + binary[start + size :]
 
 
+def _counts_of(command: Command, valgrind_tool: str, *options: str) -> bytes:
+    with tempfile.TemporaryDirectory() as directory:
+        binary, counts = Path(directory, "program"), Path(directory, "counts")
+        binary.write_bytes(_without_debug_information(Path(command[0]).read_bytes()))
+        binary.chmod(0o755)
+        options = (f"--tool={valgrind_tool}", f"--{valgrind_tool}-out-file={counts}", *options)
+        run(tool("valgrind"), *options, binary, *command[1:])
+        return counts.read_bytes()
+
+
 def taken_branches(command: Command) -> int:
     """Taken jumps and calls of the whole process, by callgrind. Cached by the files' content."""
     key = hashlib.sha256()
@@ -89,14 +99,9 @@ def taken_branches(command: Command) -> int:
         key.update(Path(word).read_bytes() if os.path.isfile(word) else os.fsencode(word) + b"\0")
     with cache_entry(f"taken-branches/{key.hexdigest()[:20]}") as cached:
         if not cached.exists():
-            with tempfile.TemporaryDirectory() as directory:
-                binary, counts = Path(directory, "program"), Path(directory, "counts")
-                binary.write_bytes(_without_debug_information(Path(command[0]).read_bytes()))
-                binary.chmod(0o755)
-                options = ["--tool=callgrind", "--collect-jumps=yes", "--dump-instr=yes"]
-                options += ["--skip-plt=no", f"--callgrind-out-file={counts}"]
-                run(tool("valgrind"), *options, binary, *command[1:])
-                taken = re.findall(rb"^(?:jump|jcnd|calls)=(\d+)", counts.read_bytes(), re.M)
+            options = ("--collect-jumps=yes", "--dump-instr=yes", "--skip-plt=no")
+            counts = _counts_of(command, "callgrind", *options)
+            taken = re.findall(rb"^(?:jump|jcnd|calls)=(\d+)", counts, re.M)
             cached.write_text(str(sum(map(int, taken))))
         return int(cached.read_text())
 
@@ -108,8 +113,7 @@ def native_ns_per_instruction(subject: Subject) -> float:
     # The folder of a cached build is named after its content.
     with cache_entry(f"instructions/{binary.parent.name}-{command[-1]}") as cached:
         if not cached.exists():
-            options = ("--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null")
-            log = run(tool("valgrind"), *options, "--log-fd=1", *command)
-            cached.write_text(re.findall(r"I +refs: +([\d,]+)", log)[0].replace(",", ""))
+            counts = _counts_of(command, "cachegrind", "--cache-sim=no")
+            cached.write_bytes(re.findall(rb"^summary: (\d+)", counts, re.M)[0])
         instructions = int(cached.read_text())
     return statistics.median(measure(command).seconds for _ in range(3)) * 1e9 / instructions
