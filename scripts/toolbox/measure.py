@@ -59,7 +59,8 @@ def interleave(commands: Mapping[str, Command], rounds: int) -> dict[str, list[R
 def spread(values: Sequence[float], unit: str = "") -> str:
     """The median, then the least and the greatest."""
     middle, least, greatest = (
-        f"{float(f'{pick(values):.3g}'):,g}" for pick in (statistics.median, min, max)
+        f"{float(f'{value:.3g}'):,g}"
+        for value in (statistics.median(values), min(values), max(values))
     )
     return f"{middle}{unit} ({least} to {greatest})"
 

@@ -171,8 +171,9 @@ static void jobs(void) {
     atomic_long *progress =
         mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t child = fork();
-    for (; !child; ++*progress)
-        work(1000);
+    if (!child)
+        for (;; ++*progress)
+            work(1000);
     for (int status; has_time(); usleep(random() % 4000)) {
         kill(child, SIGSTOP);
         wrong += waitpid(child, &status, WUNTRACED) != child || !WIFSTOPPED(status);
