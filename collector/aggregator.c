@@ -25,6 +25,7 @@ struct aggregator {
     heap_blocks *blocks;
     data_accesses *accesses;
     uint64_t tallies[TALLIES];
+    struct count_batch ips;
     const char *event_name; // Of the latest run of samples, and that run's length.
     uint64_t event_samples;
 };
@@ -65,9 +66,9 @@ static void count_ip(aggregator *counts, const struct event *event, bool is_seco
         counts->tallies[UNATTRIBUTED]++;
     } else {
         place.binary->samples++;
-        struct count_row row = {{place.offset}, {1, is_second_half}};
         if (event->sample.mode)
-            count_table_add(&place.binary->ips, &row, 1);
+            *count_batch_next(&counts->ips, &place.binary->ips) =
+                (struct count_row){{place.offset}, {1, is_second_half}};
     }
 }
 
@@ -139,6 +140,7 @@ fdotap_recording *aggregator_take(aggregator *counts, bool is_last) {
     if (is_last)
         heap_blocks_end_all(counts->blocks);
     branch_stacks_flush(counts->stacks);
+    count_batch_flush(&counts->ips);
     data_accesses_flush(counts->accesses);
     end_event_run(counts);
     for (size_t i = 0; i < TALLIES; i++)

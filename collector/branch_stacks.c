@@ -3,7 +3,7 @@
 // The triples lie close together behind a small index, so that the hot ones stay in the CPU's
 // cache.
 enum { INDEX_BITS = 17, MAX_PROBES = 32, MAX_TRIPLES = (1 << 15) - 1 };
-enum { PART_SIZE = 64, BATCH_ROWS = 64 };
+enum { PART_SIZE = 64 };
 
 struct triple {
     uint64_t from, to, next_from; // The last may be ADDRESS_NONE.
@@ -16,9 +16,8 @@ struct branch_stacks {
     uint64_t entries; // Since the last flush, which keeps the triples' counts within 32 bits.
     struct mapped_code range; // The last one hit: most addresses are in it again.
     uint32_t range_pid;
-    struct recorded_binary *batch_binary;
-    size_t batch_size, triple_count;
-    struct count_row batch[BATCH_ROWS];
+    size_t triple_count;
+    struct count_batch batch;
     uint16_t index[(1 << INDEX_BITS) + MAX_PROBES]; // A triple's number, from 1, or 0.
     uint32_t positions[MAX_TRIPLES + 1];            // In the index, so that a flush costs little.
     struct triple triples[MAX_TRIPLES + 1];
@@ -46,18 +45,9 @@ static inline struct location locate(branch_stacks *stacks, uint32_t pid, uint64
     return (struct location){range->binary, address - range->start + range->offset};
 }
 
-static void end_batch(branch_stacks *stacks) {
-    if (stacks->batch_size)
-        count_table_add(&stacks->batch_binary->branches, stacks->batch, stacks->batch_size);
-    stacks->batch_size = 0;
-}
-
 static void add_row(branch_stacks *stacks, struct recorded_binary *binary, uint64_t source,
                     uint64_t target, uint64_t next_source, const struct triple *counts) {
-    if (binary != stacks->batch_binary || stacks->batch_size == BATCH_ROWS)
-        end_batch(stacks);
-    stacks->batch_binary = binary;
-    stacks->batch[stacks->batch_size++] = (struct count_row){
+    *count_batch_next(&stacks->batch, &binary->branches) = (struct count_row){
         {source, target, next_source}, {counts->count, counts->second_half, counts->mispredicts}};
 }
 
@@ -83,19 +73,28 @@ void branch_stacks_flush(branch_stacks *stacks) {
         place(stacks, &stacks->triples[i]);
         stacks->index[stacks->positions[i]] = 0;
     }
-    end_batch(stacks);
+    count_batch_flush(&stacks->batch);
     stacks->triple_count = stacks->entries = 0;
     stacks->range.size = 0;
 }
 
-static inline struct triple *find_or_add(branch_stacks *stacks, uint32_t pid, uint64_t from,
-                                         uint64_t to, uint64_t next_from) {
+static inline size_t home_of(uint32_t pid, uint64_t from, uint64_t to, uint64_t next_from) {
     uint64_t mixed = from + (to << 11) + (next_from << 22) + ((uint64_t)pid << 33);
-    size_t home = mixed * UINT64_C(0x9e3779b97f4a7c15) >> (64 - INDEX_BITS), position = home;
+    return mixed * UINT64_C(0x9e3779b97f4a7c15) >> (64 - INDEX_BITS);
+}
+
+static inline bool is_triple(const struct triple *triple, uint32_t pid, uint64_t from, uint64_t to,
+                             uint64_t next_from) {
+    return triple->from == from && triple->to == to && triple->next_from == next_from &&
+           triple->pid == pid;
+}
+
+static __attribute__((noinline)) struct triple *
+find_or_add(branch_stacks *stacks, uint32_t pid, uint64_t from, uint64_t to, uint64_t next_from) {
+    size_t home = home_of(pid, from, to, next_from), position = home;
     for (; stacks->index[position] && position < home + MAX_PROBES; position++) {
         struct triple *triple = &stacks->triples[stacks->index[position]];
-        if (G_LIKELY(!((triple->from ^ from) | (triple->to ^ to) | (triple->next_from ^ next_from) |
-                       (triple->pid ^ pid))))
+        if (is_triple(triple, pid, from, to, next_from))
             return triple;
     }
     // After too many probes this displaces another triple, which is still counted at the flush.
@@ -116,33 +115,41 @@ static bool starts_with_skylake_copy(const struct sample_event *sample) {
            entries[0].to == entries[1].to && entries[0].to > entries[0].from;
 }
 
-// Returns the number of entries left out. Lookups come first, so that none waits for an increment.
+// Returns the number of entries left out.
 static size_t count_part(branch_stacks *stacks, uint32_t pid, const struct branch_entry *entries,
                          size_t count, bool is_second_half, uint64_t *newer_from) {
     if (stacks->entries > INT32_MAX || stacks->triple_count + count > MAX_TRIPLES)
         branch_stacks_flush(stacks);
     stacks->entries += count;
-    struct triple *found[PART_SIZE];
-    size_t dropped = 0;
+
+    // Guesses come first, in a loop without branches, so that their cache misses overlap.
+    struct triple *guesses[PART_SIZE];
     uint64_t next_from = *newer_from;
+    for (size_t i = 0; i < count; next_from = entries[i++].from) {
+        size_t home = home_of(pid, entries[i].from, entries[i].to, next_from);
+        guesses[i] = &stacks->triples[stacks->index[home]];
+        __builtin_prefetch(guesses[i]);
+    }
+
+    size_t dropped = 0;
+    next_from = *newer_from;
     for (size_t i = 0; i < count; i++) {
-        uint64_t either = entries[i].from | entries[i].to;
-        found[i] = &stacks->triples[0]; // Never placed.
-        if (G_UNLIKELY(!either || is_wrong_path(&entries[i]))) {
-            if (!either) // Nothing is known about the code around an empty entry.
+        uint64_t from = entries[i].from, to = entries[i].to;
+        if (G_UNLIKELY(!(from | to) || is_wrong_path(&entries[i]))) {
+            if (!(from | to)) // Nothing is known about the code around an empty entry.
                 next_from = ADDRESS_NONE;
             dropped++;
             continue;
         }
-        if (G_UNLIKELY(either >> 63))
+        if (G_UNLIKELY((from | to) >> 63))
             continue; // The kernel returns to where it was entered, so the neighbours form a range.
-        found[i] = find_or_add(stacks, pid, entries[i].from, entries[i].to, next_from);
-        next_from = entries[i].from;
-    }
-    for (size_t i = 0; i < count; i++) {
-        found[i]->count++;
-        found[i]->second_half += is_second_half;
-        found[i]->mispredicts += entries[i].flags & BRANCH_FLAG_MISPREDICTED;
+        struct triple *triple = guesses[i];
+        if (G_UNLIKELY(!is_triple(triple, pid, from, to, next_from)))
+            triple = find_or_add(stacks, pid, from, to, next_from);
+        triple->count++;
+        triple->second_half += is_second_half;
+        triple->mispredicts += entries[i].flags & BRANCH_FLAG_MISPREDICTED;
+        next_from = from;
     }
     *newer_from = next_from;
     return dropped;

@@ -9,7 +9,7 @@ static struct borrowed borrowed_text(const char **text) {
     return (struct borrowed){(const void **)text, strlen(*text) + 1};
 }
 
-static void find_borrowed(struct event *event, struct borrowed parts[static 2]) {
+static inline void find_borrowed(struct event *event, struct borrowed parts[static 2]) {
     struct sample_event *sample = &event->sample;
     switch (event->kind) {
     case EVENT_SAMPLE:

@@ -26,6 +26,27 @@ void count_table_deinit(struct count_table *table);
 // than one by one, because their cache misses overlap.
 void count_table_add(struct count_table *table, const struct count_row *rows, size_t count);
 
+// Gathers rows that arrive one by one, while they are for the same table. All zeros is empty.
+struct count_batch {
+    struct count_table *table;
+    size_t size;
+    struct count_row rows[64];
+};
+
+static inline void count_batch_flush(struct count_batch *batch) {
+    count_table_add(batch->table, batch->rows, batch->size);
+    batch->size = 0;
+}
+
+// The place for the caller to write the next row.
+static inline struct count_row *count_batch_next(struct count_batch *batch,
+                                                 struct count_table *table) {
+    if (table != batch->table || batch->size == G_N_ELEMENTS(batch->rows))
+        count_batch_flush(batch);
+    batch->table = table;
+    return &batch->rows[batch->size++];
+}
+
 // Makes room for `count` more rows at once.
 void count_table_reserve(struct count_table *table, size_t count);
 
