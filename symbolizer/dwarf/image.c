@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -138,7 +137,7 @@ static void mend_units(dwarf_image *image, const elf_file *file) {
     struct cursor units = contents(image, file, SECTION_INFO);
     // Beside .debug_info there may be a .zdebug_abbrev, whose size is not known yet.
     struct unit_chain chain = {units.data, units.size,
-                               contents(image, file, SECTION_ABBREV).size ?: UINT64_MAX};
+                               contents(image, file, SECTION_ABBREV).size ?: UINT64_MAX, file->elf};
     if (unit_chain_is_whole(&chain))
         return;
     struct replacement *copy = &image->replacements[SECTION_INFO];
@@ -256,10 +255,7 @@ fdotap_error *dwarf_handle_open(const dwarf_image *image, struct dwarf_handle *r
     *ret = (struct dwarf_handle){.elf = elf_begin(image->fd, ELF_C_READ_MMAP, NULL)};
     if (!ret->elf)
         return error_new(FDOTAP_ERR_SYSTEM, "cannot read %s: %s", image->path, elf_errmsg(-1));
-    // Where libelf cannot map a file it reads it into a block from malloc, which must be kept.
-    char *mapping = elf_rawfile(ret->elf, &ret->size);
-    if ((uintptr_t)mapping % (size_t)getpagesize() == 0)
-        ret->mapping = mapping;
+    ret->unit_trail = ret->line_trail = (struct page_trail){ret->elf};
     substitute_sections(image, ret->elf);
     ret->dwarf = dwarf_begin_elf(ret->elf, DWARF_C_READ, NULL);
     if (!ret->dwarf)
@@ -274,13 +270,4 @@ fdotap_error *dwarf_handle_open(const dwarf_image *image, struct dwarf_handle *r
 void dwarf_handle_close(struct dwarf_handle *handle) {
     dwarf_end(handle->dwarf);
     elf_end(handle->elf);
-}
-
-void dwarf_handle_release(const struct dwarf_handle *handle, const void *start, size_t size) {
-    size_t offset = (uintptr_t)start - (uintptr_t)handle->mapping;
-    if (!handle->mapping || offset >= handle->size)
-        return;
-    size_t slack = offset % (size_t)getpagesize();
-    madvise(handle->mapping + offset - slack, MIN(size, handle->size - offset) + slack,
-            MADV_DONTNEED);
 }

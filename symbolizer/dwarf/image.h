@@ -7,6 +7,7 @@
 
 #include "core/elf_file.h"
 #include "symbolizer/dwarf/line_table.h"
+#include "symbolizer/dwarf/page_trail.h"
 
 #include <elfutils/libdw.h>
 
@@ -23,14 +24,9 @@ struct dwarf_handle {
     Elf *elf;
     Dwarf *dwarf;
     struct line_sections lines;
-    char *mapping; // Of the whole file, or NULL.
-    size_t size;
+    struct page_trail unit_trail, line_trail;
 };
 
 // The image must outlive the handle, which needs dwarf_handle_close after a failure too.
 fdotap_error *dwarf_handle_open(const dwarf_image *image, struct dwarf_handle *ret);
 void dwarf_handle_close(struct dwarf_handle *handle);
-
-// Takes bytes that have been read out of the process's memory, if they are the file's own. They
-// stay readable. So memory follows the largest unit, not the sum of all.
-void dwarf_handle_release(const struct dwarf_handle *handle, const void *start, size_t size);

@@ -1,6 +1,7 @@
 #include "symbolizer/dwarf/unit_chain.h"
 
 #include "core/cursor.h"
+#include "symbolizer/dwarf/page_trail.h"
 
 #include <dwarf.h>
 
@@ -31,10 +32,12 @@ static size_t unit_end(const struct unit_chain *chain, size_t pos) {
 }
 
 bool unit_chain_is_whole(const struct unit_chain *chain) {
+    struct page_trail trail = {chain->file};
     size_t pos = 0;
-    do
+    do {
         pos = unit_end(chain, pos);
-    while (pos && pos < chain->size);
+        page_trail_move(&trail, pos);
+    } while (pos && pos < chain->size);
     return pos == chain->size;
 }
 

@@ -3,6 +3,7 @@
 // for the next place where it goes on.
 #pragma once
 
+#include <libelf.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -11,6 +12,7 @@ struct unit_chain {
     const uint8_t *data;
     size_t size;
     uint64_t abbreviations_size; // Of .debug_abbrev.
+    Elf *file;                   // Its pages are dropped along the way. May be NULL.
 };
 
 bool unit_chain_is_whole(const struct unit_chain *chain);

@@ -277,9 +277,9 @@ static void find_positions(struct walk *walk) {
     struct line_table table;
     if (!dwarf_hasattr(&walk->unit.head, DW_AT_stmt_list))
         return;
-    if (open_line_table(walk, &walk->unit.head, &table) && line_table_run(&table, take_row, walk))
-        dwarf_handle_release(&walk->reader->main, table.program.data, table.program.size);
-    else
+    page_trail_move(&walk->reader->main.line_trail,
+                    entry_number(&walk->unit.head, DW_AT_stmt_list));
+    if (!open_line_table(walk, &walk->unit.head, &table) || !line_table_run(&table, take_row, walk))
         walk->task->damage = "its line table cannot be read";
 }
 
@@ -308,9 +308,9 @@ void unit_task_run(struct unit_task *task, const struct batch *batch, struct uni
                         .openings = openings};
     task->scopes = g_ptr_array_new_with_free_func(g_free);
     task->functions = g_ptr_array_new_with_free_func(g_free);
-    task->error =
-        unit_open(batch->index, reader,
-                  &g_array_index(batch->index->units, struct unit, task->unit), &walk.unit);
+    const struct unit *unit = &g_array_index(batch->index->units, struct unit, task->unit);
+    page_trail_move(&reader->main.unit_trail, unit->offset);
+    task->error = unit_open(batch->index, reader, unit, &walk.unit);
     if (!walk.unit.tree.addr)
         return;
     task->name = entry_string(&walk.unit.tree, DW_AT_name);
@@ -323,6 +323,4 @@ void unit_task_run(struct unit_task *task, const struct batch *batch, struct uni
         find_positions(&walk);
     if (task->damage)
         discard_results(task, batch);
-    dwarf_handle_release(&reader->main, walk.unit.head.addr,
-                         g_array_index(batch->index->units, struct unit, task->unit).size);
 }

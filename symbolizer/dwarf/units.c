@@ -106,8 +106,10 @@ static const char *add_unit(unit_index *index, Dwarf *dwarf, struct unit *unit) 
     return NULL;
 }
 
-static void add_units(unit_index *index, Dwarf *dwarf) {
+static void add_units(unit_index *index, struct dwarf_handle *handle) {
+    Dwarf *dwarf = handle->dwarf;
     for (Dwarf_Off offset = 0, next;; offset = next) {
+        page_trail_move(&handle->unit_trail, offset);
         size_t header_size = 0;
         int status =
             dwarf_next_unit(dwarf, offset, &next, &header_size, NULL, NULL, NULL, NULL, NULL, NULL);
@@ -135,7 +137,7 @@ fdotap_error *unit_index_new(const elf_file *file, const elf_file *supplement, u
     struct unit_reader *reader;
     TRY(unit_index_reader(index, 0, &reader));
     find_code(file, index->code);
-    add_units(index, reader->main.dwarf);
+    add_units(index, &reader->main);
     if (index->unreadable_units > MAX_UNREADABLE_WARNINGS)
         log_warning("%s: %zu more DWARF units are damaged", index->path,
                     index->unreadable_units - MAX_UNREADABLE_WARNINGS);
