@@ -38,7 +38,7 @@ static const struct argp_option flags[] = {
     {.doc = "How to sample:", .group = 2},
     {"mode", KEY_MODE, "MODE", 0, "auto (default), hardware, lookahead or timer"},
     {"overhead", KEY_OVERHEAD, "PERCENT", 0,
-     "Look-ahead's share of each thread's time (default 10 for a command, else 2)"},
+     "Look-ahead's share of each thread's time (default 10 for a command, 30 with --heap, else 2)"},
     {"depth", KEY_DEPTH, "BRANCHES", 0, "The longest trace of look-ahead"},
     {"max-pause", KEY_MAX_PAUSE, "MICROSECONDS", 0, "The longest that look-ahead holds a thread"},
     {"blind-stop", KEY_BLIND_STOP, NULL, 0,

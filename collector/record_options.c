@@ -5,7 +5,7 @@
 #include "core/options.h"
 #include "core/output.h"
 
-enum { COMMAND_OVERHEAD = 10, ATTACHED_OVERHEAD = 2, CHECKPOINT_SECONDS = 30 };
+enum { HEAP_OVERHEAD = 30, COMMAND_OVERHEAD = 10, ATTACHED_OVERHEAD = 2, CHECKPOINT_SECONDS = 30 };
 #define DEFAULT_DISK_LIMIT (UINT64_C(1) << 30)
 
 static fdotap_error *misuse(const char *message, const char *hint) {
@@ -69,6 +69,12 @@ static fdotap_error *check_files(const struct fdotap_record_options *options) {
     return NULL;
 }
 
+static double default_overhead(const struct fdotap_record_options *options) {
+    if (options->flags & FDOTAP_RECORD_HEAP)
+        return HEAP_OVERHEAD; // With less, most cold memory cannot be proved cold.
+    return options->command ? COMMAND_OVERHEAD : ATTACHED_OVERHEAD;
+}
+
 fdotap_error *record_options_resolve(const struct fdotap_record_options *given,
                                      struct fdotap_record_options *ret) {
     TRY(options_import(given, ret, sizeof *ret));
@@ -79,7 +85,7 @@ fdotap_error *record_options_resolve(const struct fdotap_record_options *given,
     TRY(check_sampling(ret));
     TRY(check_files(ret));
     if (!ret->overhead)
-        ret->overhead = ret->command ? COMMAND_OVERHEAD : ATTACHED_OVERHEAD;
+        ret->overhead = default_overhead(ret);
     if (!ret->checkpoint_interval)
         ret->checkpoint_interval = CHECKPOINT_SECONDS;
     if (!ret->disk_limit)

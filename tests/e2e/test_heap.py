@@ -103,6 +103,12 @@ def test_estimates_are_unbiased(options):
     assert not any(context.is_cold(seconds=0) for context in contexts)
 
 
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="look-ahead needs x86-64")
+def test_look_ahead_gets_more_time_by_default():
+    result = fdotap("record", "--heap", "--mode", "lookahead", "--", habits())
+    assert " 30% " in result.stderr
+
+
 def test_the_program_keeps_its_descriptors_to_itself():
     contexts = profile(habits(), habits(), "descriptors")
     assert totals(contexts, "small_blocks")["AllocCount"] == 1000
