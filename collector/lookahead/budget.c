@@ -2,6 +2,10 @@
 
 // The rest of the share is left for what we cannot time: timer interrupts and cooled caches.
 #define SPENT_PART 0.9
+// What a thread pays each time it runs for having perf events at all, even disabled ones.
+#define STANDING_NS 1000.0
+// This much of the share is kept whatever that comes to, or a busy server would get no profile.
+#define KEPT_PART (1.0 / 3)
 // Credit beyond so many pauses is lost, or a quiet spell would be followed by a burst.
 #define MOST_SAVED_PAUSES 4
 // A pause is no longer than this, until all earlier ones of the thread add up to so many times
@@ -17,7 +21,8 @@ struct account {
 };
 
 struct budget {
-    double rate; // Credit for each nanosecond that a thread runs.
+    double share;
+    _Atomic double rate; // Credit for each nanosecond that a thread runs.
     int64_t first_pause, max_pause;
     GMutex lock;
     GHashTable *accounts; // Thread id to struct account, from the first attempt to hold it.
@@ -26,6 +31,7 @@ struct budget {
 struct budget *budget_new(double share, uint64_t max_pause) {
     struct budget *budget = g_new(struct budget, 1);
     *budget = (struct budget){
+        .share = share,
         .rate = share * SPENT_PART,
         .first_pause = (int64_t)MIN(max_pause, FIRST_PAUSE_NS),
         .max_pause = (int64_t)max_pause,
@@ -39,6 +45,12 @@ void budget_free(struct budget *budget) {
     g_hash_table_unref(budget->accounts);
     g_mutex_clear(&budget->lock);
     g_free(budget);
+}
+
+double budget_set_stretch(struct budget *budget, double stretch) {
+    double left = MAX(budget->share - STANDING_NS / MAX(stretch, 1), budget->share * KEPT_PART);
+    budget->rate = left * SPENT_PART;
+    return left;
 }
 
 static void deposit(const struct budget *budget, int64_t *credit, double amount) {

@@ -27,6 +27,10 @@ struct budget;
 struct budget *budget_new(double share, uint64_t max_pause);
 void budget_free(struct budget *budget);
 
+// Threads run for `stretch` at a time, on average. Takes what their switches cost off the share,
+// and returns the rest.
+double budget_set_stretch(struct budget *budget, double stretch);
+
 // The thread has run for `cpu_time` at a stretch, until `now`.
 void budget_earn(struct budget *budget, struct purse *purse, pid_t tid, uint64_t cpu_time,
                  uint64_t now);

@@ -71,7 +71,9 @@ static void estimate_gap(struct windows *windows) {
     if (windows->stretches < ENOUGH_STRETCHES && windows->stretch_ns < ENOUGH_NS)
         return;
     double cost = (double)windows->stretches * BUDGET_SWITCH_NS;
-    double allowed = (double)windows->stretch_ns * windows->base.tracer->settings.share * LOG_PART;
+    double share = budget_set_stretch(windows->base.tracer->budget,
+                                      (double)windows->stretch_ns / (double)windows->stretches);
+    double allowed = (double)windows->stretch_ns * share * LOG_PART;
     windows->gap_ns = MIN(WINDOW_NS * (cost / MAX(allowed, 1) - 1), LONGEST_GAP_NS);
     windows->stretches = windows->stretch_ns = 0;
 }
