@@ -196,7 +196,16 @@ def test_without_perf_events_the_blind_stop_is_offered_and_works(user):
 
 @pytest.mark.alone
 def test_blind_stop_restarts_the_calls_that_it_interrupts():
-    result = fdotap("record", "--blind-stop", *OFTEN, "--", held_program(), "waits", SECONDS + 0.6)
-    assert result.stdout == UNHARMED
-    assert counters()["restarted_system_calls"] > 0
-    assert "during a system call" in result.stderr
+    # A thread enters a call between the look and the stop only on another CPU, and not every time.
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    record = ("taskset", "-c", cpus[0], FDOTAP, "record", "--blind-stop", *OFTEN)
+    command = ("taskset", "-c", cpus[1], held_program(), "waits", SECONDS + 0.6)
+    for _ in range(30):
+        result = run(*record, "--", *command, status=None)
+        assert result.stdout == UNHARMED
+        if result.returncode == 0 and counters()["restarted_system_calls"]:
+            assert "during a system call" in result.stderr
+            return
+    pytest.fail(f"no stop interrupted a call:\n{result.stderr}")
