@@ -1,69 +1,132 @@
 """Redis and PostgreSQL under load, with and without look-ahead attached at its default of 2%.
 
-Two like servers take short bursts of load in turn, so that noise hits both alike. One is recorded
-for the first half, the other for the second. They share the machine with the load tool and fdotap.
+Two like servers share one CPU with fdotap, and their load tools have another. The loads run in
+short turns, so that noise hits both alike. fdotap attaches to one server once the clients have
+connected, as in production, and to the other in the next round. A control records neither.
 """
 
 import math
+import os
 import signal
 import statistics
 import subprocess
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from toolbox import measure, servers
+from toolbox import measure, servers, turns
 from toolbox.bolt_gain import lookahead_counters
-from toolbox.servers import Load, Server
+from toolbox.servers import Server
 
-BURST_SECONDS = 0.12
-PAIRS = 240
+LOAD_SECONDS = 6
+TURNS_TO_CONNECT = 5
+PAIRS = 10
+STUDENT_T = 2.26  # For 95% confidence from so many pairs.
+LATENCY_PAIRS = 3
+SERVER_CPU, CLIENT_CPU = max(os.sched_getaffinity(0)), min(os.sched_getaffinity(0))
 
 
 @contextmanager
-def recorded(server: Server, recording: Path) -> Iterator[None]:
-    options = ("--mode", "lookahead", "-p", str(server.pid), "-o", recording)
-    with subprocess.Popen((measure.FDOTAP, "record", *options), stderr=subprocess.PIPE) as recorder:
-        assert recorder.stderr
-        recorder.stderr.readline()  # It says how it samples once it does.
+def on_cpu(cpu: int) -> Iterator[None]:
+    """What is started meanwhile stays there."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {cpu})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+@dataclass
+class Trial:
+    requests: int
+    recording: Path | None  # None for the control.
+    counters: Counter[str] = field(default_factory=Counter)
+    seconds: list[float] = field(default_factory=list)
+
+    @contextmanager
+    def attached(self, server: Server) -> Iterator[int]:
+        """Yields the id of fdotap, or of a process that does nothing."""
+        command: measure.Command = ("sh", "-c", "echo >&2; exec sleep 1d")
+        if self.recording:
+            options = ("--mode", "lookahead", "-p", str(server.pid), "-o", self.recording)
+            command = (measure.FDOTAP, "record", *options)
+        with on_cpu(SERVER_CPU):
+            recorder = subprocess.Popen(command, stderr=subprocess.PIPE)
         try:
-            yield
+            assert recorder.stderr
+            recorder.stderr.readline()  # It says how it samples once it does.
+            time.sleep(0.1)
+            yield recorder.pid
         finally:
             recorder.send_signal(signal.SIGINT)
             recorder.communicate()
 
+    def change(self, alone: Server, watched: Server) -> float:
+        """The logarithm of the watched server's throughput over the other's."""
+        loads = alone.prepare(self.requests), watched.prepare(self.requests)
+        with turns.player(loads[0].command) as left, turns.player(loads[1].command) as right:
+            for player in (left, right) * TURNS_TO_CONNECT:
+                player.take_turn()
+            with self.attached(watched) as recorder:
+                while not (left.has_ended and right.has_ended):
+                    # fdotap also works in the other server's turns, which is not that one's cost.
+                    left.take_turn(lambda: time.perf_counter() - turns.cpu_seconds(recorder))
+                    right.take_turn()
+            for load, player in zip(loads, (left, right), strict=True):
+                load.p99_ms(player.output())
+        self.seconds.append(left.seconds)
+        return math.log(left.seconds / right.seconds)
+
+    def p99_ms(self, server: Server) -> float:
+        """From a load of its own, since requests wait while a load is stopped."""
+        with self.attached(server):
+            p99 = server.load(self.requests)
+        if self.recording:
+            self.counters += lookahead_counters(self.recording)
+        return p99
+
+
+def with_margin(changes: list[float]) -> str:
+    margin = STUDENT_T * statistics.stdev(changes) / math.sqrt(len(changes))
+    return f"{math.expm1(statistics.mean(changes)):+.1%} ± {margin:.1%}"
+
 
 def row(name: str, first: Server, second: Server, recording: Path) -> list[str]:
-    requests = round(max(each.load(10_000).per_second for each in (first, second)) * BURST_SECONDS)
-    pairs: list[tuple[Load, Load]] = []
-    total: Counter[str] = Counter()
-    for alone, watched in ((first, second), (second, first)):
-        with recorded(watched, recording):
-            pairs += [(alone.load(requests), watched.load(requests)) for _ in range(PAIRS // 2)]
-        total += lookahead_counters(recording)
-
-    changes = [math.log(b.per_second / a.per_second) for a, b in pairs]
-    margin = 2 * statistics.stdev(changes) / math.sqrt(len(changes))
-    both = list(zip(*pairs, strict=True))
+    first.load(20_000)
+    start = time.perf_counter()
+    second.load(20_000)
+    requests = round(20_000 / (time.perf_counter() - start) * LOAD_SECONDS)
+    control, recorded = trials = Trial(requests, None), Trial(requests, recording)
+    changes = [
+        [(trial.change(first, second) + trial.change(second, first)) / 2 for trial in trials]
+        for _ in range(PAIRS)
+    ]
+    latencies = [
+        [trial.p99_ms(server) for trial in trials] for server in (first, second) * LATENCY_PAIRS
+    ]
+    total = recorded.counters
     return [
         name,
-        *(f"{statistics.geometric_mean(load.per_second for load in each):,.0f}" for each in both),
-        f"{math.expm1(statistics.mean(changes)):+.1%} ± {margin:.1%}",
-        *(f"{statistics.median(load.p99_ms for load in each):.2f} ms" for each in both),
+        f"{requests / statistics.mean(control.seconds):,.0f}",
+        *(with_margin(list(each)) for each in zip(*changes, strict=True)),
+        *(measure.spread(each, " ms") for each in zip(*latencies, strict=True)),
         f"{total['paused_ns'] / total['cpu_ns']:.2%}",
-        f"{total['branch_entries'] / total['cpu_ns'] * 1e9:,.0f}",
+        f"{total['branch_entries'] / total['duration_ns'] * 1e9:,.0f}",
     ]
 
 
 def run(directory: Path) -> None:
     rows = []
     for name, start in (("Redis", servers.redis), ("PostgreSQL", servers.postgresql)):
-        with start() as first, start() as second:
+        with on_cpu(SERVER_CPU), start() as first, start() as second, on_cpu(CLIENT_CPU):
             rows.append(row(name, first, second, directory / "server.rec"))
     measure.print_table(
         [
-            *("Server", "Requests a second", "Recorded", "Change (95% confidence)"),
+            *("Server", "Requests a second", "Control", "Change (95% confidence)"),
             *("p99", "Recorded", "Paused", "Branches a second"),
         ],
         rows,

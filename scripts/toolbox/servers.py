@@ -2,7 +2,6 @@
 
 import csv
 import os
-import re
 import socket
 import statistics
 import subprocess
@@ -22,15 +21,21 @@ NOBODY = 65534
 
 @dataclass(frozen=True)
 class Load:
-    per_second: float
-    p99_ms: float
+    command: Command
+    # Takes the command's output, and raises unless every request succeeded.
+    p99_ms: Callable[[str], float]
 
 
 @dataclass(frozen=True)
 class Server:
     pid: int
-    # Sends so many requests, and raises unless every one succeeds.
-    load: Callable[[int], Load]
+    # Gets ready for so many requests.
+    prepare: Callable[[int], Load]
+
+    def load(self, requests: int) -> float:
+        """Sends them, and returns the 99th percentile of their latency in milliseconds."""
+        load = self.prepare(requests)
+        return load.p99_ms(run(*load.command))
 
 
 def _free_port() -> str:
@@ -62,21 +67,23 @@ def redis() -> Iterator[Server]:
     address = ("-h", HOST, "-p", port)
     client = (tool("redis-cli"), *address)
 
-    def load(requests: int) -> Load:
+    def prepare(requests: int) -> Load:
+        def p99_ms(output: str) -> float:
+            if (served := int(run(*client, "get", "count"))) != requests:
+                raise RuntimeError(f"Redis served {served} of {requests} requests")
+            [row] = csv.DictReader(output.splitlines())
+            return float(row["p99_latency_ms"])
+
         run(*client, "del", "count")
         options = ("-n", str(requests), "-c", "20", "--csv")
-        output = run(tool("redis-benchmark"), *address, *options, "incr", "count")
-        if (served := int(run(*client, "get", "count"))) != requests:
-            raise RuntimeError(f"Redis served {served} of {requests} requests")
-        [row] = csv.DictReader(output.splitlines())
-        return Load(float(row["rps"]), float(row["p99_latency_ms"]))
+        return Load((tool("redis-benchmark"), *address, *options, "incr", "count"), p99_ms)
 
     command = (tool("redis-server"), "--bind", HOST, "--port", port, "--save", "")
     with (
         tempfile.TemporaryDirectory() as folder,
         _serving(command, (*client, "ping"), folder, None) as pid,
     ):
-        yield Server(pid, load)
+        yield Server(pid, prepare)
 
 
 @contextmanager
@@ -89,18 +96,19 @@ def postgresql() -> Iterator[Server]:
     pgbench = (programs / "pgbench", *address)
     user = NOBODY if os.geteuid() == 0 else None  # It refuses to run as root.
 
-    def load(requests: int) -> Load:
-        with tempfile.TemporaryDirectory() as logs:
-            options = ("-Sn", "-c", str(clients), "-t", str(requests // clients))
-            output = run(*pgbench, *options, "-l", f"--log-prefix={logs}/log", "postgres")
+    def prepare(requests: int) -> Load:
+        def p99_ms(output: str) -> float:
             [log] = Path(logs).iterdir()
             microseconds = [int(line.split()[2]) for line in log.read_text().splitlines()]
-        if len(microseconds) != requests // clients * clients:
-            raise RuntimeError(f"PostgreSQL failed requests:\n{output}")
-        rate = float(re.findall(r"^tps = ([\d.]+)", output, re.M)[0])
-        return Load(rate, statistics.quantiles(microseconds, n=100)[-1] / 1000)
+            log.unlink()
+            if len(microseconds) != requests // clients * clients:
+                raise RuntimeError(f"PostgreSQL failed requests:\n{output}")
+            return statistics.quantiles(microseconds, n=100)[-1] / 1000
 
-    with tempfile.TemporaryDirectory() as folder:
+        options = ("-Sn", "-c", str(clients), "-t", str(requests // clients))
+        return Load((*pgbench, *options, "-l", f"--log-prefix={logs}/log", "postgres"), p99_ms)
+
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as logs:
         if user:
             os.chown(folder, user, -1)
         initdb = (programs / "initdb", "-N", "-A", "trust", "-U", "bench", "--no-locale", folder)
@@ -109,4 +117,4 @@ def postgresql() -> Iterator[Server]:
         is_ready = (programs / "pg_isready", *address, "-d", "postgres")
         with _serving(command, is_ready, folder, user) as pid:
             run(*pgbench, "-iq", "postgres")
-            yield Server(pid, load)
+            yield Server(pid, prepare)
