@@ -102,6 +102,8 @@ static struct mapped_file *identify(mapped_files *files, uint32_t pid,
     if (elf) {
         recorded_binary_offer_segments(file->binary, elf->segments);
         file->entry = elf->header.e_entry;
+        struct stat info;
+        file->inode = fstat(file->fd, &info) == 0 ? info.st_ino : 0;
     }
     if (!elf || !files->options->cache_directory)
         fd_clear(&file->fd);
@@ -117,6 +119,11 @@ static int64_t change_time(const mapped_files *files, const struct mapping_event
     return info.st_ctim.tv_sec * INT64_C(1000000000) + info.st_ctim.tv_nsec;
 }
 
+static gboolean is_same_file(void *key, void *value, void *other) {
+    const struct mapped_file *a = value, *b = other;
+    return a->inode && a->inode == b->inode && g_str_equal(a->path, b->path);
+}
+
 struct mapped_file *mapped_files_get(mapped_files *files, uint32_t pid,
                                      const struct mapping_event *mapping) {
     g_autofree char *id = binary_id_to_hex(&mapping->build_id);
@@ -129,15 +136,26 @@ struct mapped_file *mapped_files_get(mapped_files *files, uint32_t pid,
         struct mapped_file *again = identify(files, pid, mapping);
         file->binary = again->binary;
         file->entry = again->entry;
+        file->inode = again->inode;
         file->is_foreign = again->is_foreign;
         file->fd = g_steal_fd(&again->fd);
         free_file(again);
     }
     if (file)
         return file;
+    file = identify(files, pid, mapping);
+    bool is_deleted = !g_str_equal(file->path, mapping->path);
+    if (is_deleted && !file->inode && !mapping->build_id.size) {
+        // /proc reports a mapping again after records were missed. We may have read it before.
+        struct mapped_file wanted = {.path = file->path, .inode = mapping->inode};
+        struct mapped_file *earlier = g_hash_table_find(files->by_key, is_same_file, &wanted);
+        if (earlier) {
+            free_file(file);
+            return earlier;
+        }
+    }
     if (g_hash_table_size(files->by_key) >= files->sweep_at)
         mapped_files_sweep(files);
-    file = identify(files, pid, mapping);
     g_hash_table_insert(files->by_key, g_steal_pointer(&key), file);
     return file;
 }

@@ -11,6 +11,7 @@ struct mapped_file {
     char *path;        // Without " (deleted)".
     bool is_foreign;   // Opened, and not an ELF file: generated code, or text in huge pages.
     uint64_t entry;    // The ELF entry point, if the file could be read.
+    uint64_t inode;    // If the file could be read.
     unsigned mappings; // That refer to it. Without any, a sweep may free it.
     int fd;            // -1 unless a copy may still be needed.
 };

@@ -3,6 +3,7 @@
 #include "collector/perf/kernel.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static void add_numbered_entries(const char *path, GArray *numbers) {
     g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
@@ -40,36 +41,29 @@ char *proc_status(pid_t pid, const char *key) {
     return g_strstrip(g_strndup(value, strcspn(value, "\n")));
 }
 
-static pid_t parent_of(pid_t pid) {
-    g_autofree char *text = proc_status(pid, "PPid");
-    return text ? (pid_t)strtol(text, NULL, 10) : 0;
-}
-
-void proc_add_descendants(GArray *pids) {
-    g_autoptr(GHashTable) included = g_hash_table_new(NULL, NULL);
-    for (size_t i = 0; i < pids->len; i++)
-        g_hash_table_add(included, GINT_TO_POINTER(g_array_index(pids, pid_t, i)));
-    g_autoptr(GHashTable) children =
-        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-    g_autoptr(GArray) all = proc_processes();
-    for (size_t i = 0; i < all->len; i++) {
-        pid_t pid = g_array_index(all, pid_t, i);
-        if (g_hash_table_contains(included, GINT_TO_POINTER(pid)))
-            continue;
-        void *parent = GINT_TO_POINTER(parent_of(pid));
-        GArray *siblings = g_hash_table_lookup(children, parent);
-        if (!siblings) {
-            siblings = g_array_new(false, false, sizeof(pid_t));
-            g_hash_table_insert(children, parent, siblings);
-        }
-        g_array_append_val(siblings, pid);
-    }
-    for (size_t i = 0; i < pids->len; i++) {
-        const GArray *found =
-            g_hash_table_lookup(children, GINT_TO_POINTER(g_array_index(pids, pid_t, i)));
-        if (found)
-            g_array_append_vals(pids, found->data, found->len);
-    }
+bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *ret) {
+    enum { STATE = 3, PARENT, USER = 14, SYSTEM, START = 22, MEMORY_SIZE, CODE = 26, STACK = 28 };
+    g_autofree char *name = g_strdup_printf("task/%d/stat", tid);
+    g_autofree char *text = read_entry(pid, name);
+    const char *name_end = text ? strrchr(text, ')') : NULL;
+    if (!name_end)
+        return false;
+    g_auto(GStrv) fields = g_strsplit(name_end, " ", STACK); // The name is the second.
+    if (g_strv_length(fields) < STACK)
+        return false;
+    uint64_t tick = 1000000000 / sysconf(_SC_CLK_TCK);
+#define NUMBER(field) g_ascii_strtoull(fields[(field) - 2], NULL, 10)
+    *ret = (struct proc_stat){
+        .is_runnable = *fields[STATE - 2] == 'R',
+        .parent = (pid_t)NUMBER(PARENT),
+        .cpu_time = (NUMBER(USER) + NUMBER(SYSTEM)) * tick,
+        .start_time = NUMBER(START) * tick,
+        .memory_size = NUMBER(MEMORY_SIZE),
+        .code_start = NUMBER(CODE),
+        .stack_start = NUMBER(STACK),
+    };
+#undef NUMBER
+    return true;
 }
 
 // "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH"
@@ -120,11 +114,12 @@ static bool describe_mappings(struct event event, pid_t tid, bool with_data,
 
 void proc_describe(pid_t pid, uint64_t time, bool with_data, struct event_sink *sink) {
     g_autofree char *name = read_entry(pid, "comm");
-    if (!name || !*name)
+    struct proc_stat state;
+    if (!name || !*name || !proc_read_stat(pid, pid, &state))
         return;
     name[strlen(name) - 1] = '\0';
     struct event event = {.kind = EVENT_FORK, .pid = pid, .tid = pid, .time = time};
-    event.fork.parent_pid = event.fork.parent_tid = parent_of(pid);
+    event.fork.parent_pid = event.fork.parent_tid = state.parent;
     event.fork.is_existing = true;
     emit(sink, &event);
     emit(sink, &(struct event){EVENT_NAME, pid, pid, time, .name = {name, .is_exec = true}});

@@ -8,14 +8,21 @@
 // Every process (pid_t).
 GArray *proc_processes(void);
 
-// Appends the descendants of the processes in `pids`, parents before their children.
-void proc_add_descendants(GArray *pids);
-
 // Appends the ids of the process's threads.
 void proc_add_threads(pid_t pid, GArray *tids);
 
 // The value of a line of /proc/PID/status, such as "Tgid", or NULL.
 char *proc_status(pid_t pid, const char *key);
+
+struct proc_stat {
+    bool is_runnable;
+    pid_t parent;
+    uint64_t cpu_time, start_time; // Nanoseconds, in whole ticks; the start is on CLOCK_BOOTTIME.
+    uint64_t memory_size, code_start, stack_start;
+};
+
+// False if the thread has gone.
+bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *ret);
 
 // Reads a line of /proc/PID/maps. The path points into `line`, which is changed.
 bool proc_parse_mapping(char *line, struct mapping_event *ret);

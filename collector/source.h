@@ -17,6 +17,7 @@
 // that it is said to, after `create` and before `destroy`.
 struct source {
     const struct source_type *type; // Set by the loop.
+    struct source *watch; // Set by the loop before a mode's `open`; see perf/process_watch.h.
     GArray
         *descriptors; // int; made by the loop. `open` appends those whose input calls for a drain.
     char *summary; // Set by `open`, freed by the loop: how it samples, such as "cycles at 4 kHz".
@@ -64,8 +65,16 @@ extern const struct source_type hardware_source, lookahead_source, timer_source,
 // Forks, mappings and the like that found their ring full.
 #define COUNTER_LOST_PROCESS_RECORDS "processes.lost"
 
-static inline uint64_t monotonic_ns(void) {
+static inline uint64_t clock_ns(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t monotonic_ns(void) {
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+static inline uint64_t thread_cpu_ns(void) {
+    return clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }

@@ -1,5 +1,6 @@
 #include "collector/sources.h"
 
+#include "collector/perf/process_watch.h"
 #include "collector/perf/refusal.h"
 #include "core/log.h"
 
@@ -133,6 +134,9 @@ static fdotap_error *open_loads(sources *all) {
 
 static fdotap_error *open_candidate(sources *all, struct candidate *candidate) {
     TRY(g_steal_pointer(&candidate->err));
+    // The mode before this one may have been given up while it was away from the program.
+    if ((candidate->source->watch = all->active[ROLE_PROCESSES]))
+        TRY(process_watch_attach(candidate->source->watch));
     TRY(source_open(&candidate->source, all->watched));
     fdotap_error *err = candidate->mode->sees_loads ? NULL : open_loads(all);
     if (err)

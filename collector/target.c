@@ -1,6 +1,8 @@
 #include "collector/target.h"
 
+#include "collector/lineage.h"
 #include "collector/proc.h"
+#include "collector/source.h"
 #include "core/fd.h"
 
 #include <errno.h>
@@ -20,6 +22,7 @@ struct target_private {
     int gate;       // Our end of the socket on which the command waits, and reports a failed exec.
     size_t ended;   // So many of the first pids are known to have exited.
     GArray *pidfds; // One for each pid; -1 before Linux 5.3.
+    lineage *family;
 };
 
 static fdotap_error *cannot_run(int errnum, const char *command) {
@@ -59,6 +62,7 @@ static void add_process(target *watched, pid_t pid) {
     int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     g_array_append_val(watched->pids, pid);
     g_array_append_val(watched->private->pidfds, pidfd);
+    target_adopt(watched, pid, monotonic_ns());
 }
 
 // Runs in the child, so it allocates nothing.
@@ -145,6 +149,7 @@ fdotap_error *target_open(const struct fdotap_record_options *options, const str
     };
     watched->private->gate = -1;
     watched->private->pidfds = g_array_new(false, false, sizeof(int));
+    watched->private->family = lineage_new();
     if (options->command)
         TRY(fork_command(watched, start, options->command));
     else if (options->pids)
@@ -218,6 +223,7 @@ void target_free(target *watched) {
     for (size_t i = 0; i < state->pidfds->len; i++)
         fd_clear(&g_array_index(state->pidfds, int, i));
     g_array_unref(state->pidfds);
+    lineage_free(state->family);
     g_array_unref(watched->pids);
     g_free(state->program);
     g_free(state->cgroup);
@@ -245,12 +251,17 @@ static void add_cgroup_members(const char *cgroup, GArray *pids) {
     }
 }
 
+void target_adopt(const target *watched, pid_t pid, uint64_t time) {
+    lineage_adopt(watched->private->family, pid, time);
+}
+
 GArray *target_processes(const target *watched) {
-    GArray *pids = watched->kind == TARGET_MACHINE ? proc_processes() : g_array_copy(watched->pids);
+    GArray *pids = watched->kind == TARGET_MACHINE ? proc_processes()
+                   : watched->kind == TARGET_CGROUP || watched->is_waiting
+                       ? g_array_copy(watched->pids)
+                       : lineage_members(watched->private->family);
     if (watched->kind == TARGET_CGROUP)
         add_cgroup_members(watched->private->cgroup, pids);
-    else if (watched->kind != TARGET_MACHINE && !watched->is_waiting)
-        proc_add_descendants(pids);
     pid_t own = getpid();
     for (size_t i = pids->len; i-- > 0;)
         if (g_array_index(pids, pid_t, i) == own)

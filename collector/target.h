@@ -52,5 +52,9 @@ void target_result(target *watched, struct fdotap_record_result *result);
 void target_free(target *watched);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(target, target_free)
 
+// Tells of a descendant that was born at `time`, so that it still belongs if its parent exits.
+void target_adopt(const target *watched, pid_t pid, uint64_t time);
+
 // The processes (pid_t) that belong to the target now, descendants included, but never ourselves.
+// Only one thread at a time may call these two.
 GArray *target_processes(const target *watched);

@@ -7,19 +7,11 @@
 #include "collector/proc.h"
 #include "collector/source.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
 #define SHORTEST_ROUND_NS UINT64_C(2000000)
 #define LONGEST_ROUND_NS UINT64_C(20000000)
 // Rounds are spaced so that reading /proc takes at most this part of a CPU.
 #define READING_PART 0.1
 #define MOST_WAITING_BYTES (64 << 20)
-
-struct thread_state {
-    bool is_runnable;
-    uint64_t cpu_time, memory_size, code_start, stack_start;
-};
 
 struct known_thread {
     uint64_t round, cpu_time;
@@ -27,7 +19,7 @@ struct known_thread {
 
 struct known_process {
     uint64_t round;
-    struct thread_state described; // As it was when its mappings were last reported.
+    struct proc_stat described; // As it was when its mappings were last reported.
 };
 
 struct candidate {
@@ -50,30 +42,7 @@ struct blind_holder {
 #define HOLDER_OF(pointer, member)                                                                 \
     ((struct blind_holder *)((char *)(pointer) - offsetof(struct blind_holder, member)))
 
-static bool read_state(pid_t pid, pid_t tid, struct thread_state *ret) {
-    enum { STATE = 3, USER_TIME = 14, SYSTEM_TIME, MEMORY_SIZE = 23, CODE = 26, STACK = 28 };
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", pid, tid);
-    g_autofree char *text = NULL;
-    const char *name_end = g_file_get_contents(path, &text, NULL, NULL) ? strrchr(text, ')') : NULL;
-    if (!name_end)
-        return false;
-    g_auto(GStrv) fields = g_strsplit(name_end, " ", STACK); // The name is the second.
-    if (g_strv_length(fields) < STACK)
-        return false;
-#define NUMBER(field) g_ascii_strtoull(fields[(field) - 2], NULL, 10)
-    *ret = (struct thread_state){
-        .is_runnable = *fields[STATE - 2] == 'R',
-        .cpu_time = (NUMBER(USER_TIME) + NUMBER(SYSTEM_TIME)) * (1000000000 / sysconf(_SC_CLK_TCK)),
-        .memory_size = NUMBER(MEMORY_SIZE),
-        .code_start = NUMBER(CODE),
-        .stack_start = NUMBER(STACK),
-    };
-#undef NUMBER
-    return true;
-}
-
-static bool is_same_program(const struct thread_state *a, const struct thread_state *b) {
+static bool is_same_program(const struct proc_stat *a, const struct proc_stat *b) {
     return a->code_start == b->code_start && a->stack_start == b->stack_start;
 }
 
@@ -100,7 +69,7 @@ static void take_forward(struct event_sink *sink, const struct event *event) {
 }
 
 static void describe(struct blind_holder *holder, pid_t pid, struct known_process *process,
-                     const struct thread_state *state) {
+                     const struct proc_stat *state) {
     process->described = *state;
     proc_describe(pid, monotonic_ns(), holder->base.tracer->settings.access_period, &holder->found);
 }
@@ -116,8 +85,8 @@ static void survey_process(struct blind_holder *holder, pid_t pid, struct candid
 
     for (unsigned i = 0; i < tids->len; i++) {
         pid_t tid = g_array_index(tids, pid_t, i);
-        struct thread_state state;
-        if (!read_state(pid, tid, &state) || !state.memory_size)
+        struct proc_stat state;
+        if (!proc_read_stat(pid, tid, &state) || !state.memory_size)
             continue;
         if (!is_same_program(&state, &process->described))
             describe(holder, pid, process, &state);
@@ -168,19 +137,19 @@ static struct candidate survey(struct blind_holder *holder) {
 // An exec since the mappings were read would have the trace counted for the wrong binary.
 static bool runs_described_program(const struct attempt *attempt) {
     const struct known_process *process = attempt->context;
-    struct thread_state state;
-    return read_state(attempt->pid, attempt->tid, &state) &&
+    struct proc_stat state;
+    return proc_read_stat(attempt->pid, attempt->tid, &state) &&
            is_same_program(&state, &process->described);
 }
 
 static bool trace(struct blind_holder *holder, struct candidate pick) {
     struct known_process *process =
         g_hash_table_lookup(holder->processes, GINT_TO_POINTER(pick.pid));
-    struct thread_state state;
-    if (read_state(pick.pid, pick.tid, &state) &&
+    struct proc_stat state;
+    if (proc_read_stat(pick.pid, pick.tid, &state) &&
         state.memory_size != process->described.memory_size)
         describe(holder, pick.pid, process, &state);
-    if (!read_state(pick.pid, pick.tid, &state) || !state.is_runnable)
+    if (!proc_read_stat(pick.pid, pick.tid, &state) || !state.is_runnable)
         return true;
     struct attempt attempt = {
         .pid = pick.pid,

@@ -2,10 +2,6 @@
 
 // The rest of the share is left for what we cannot time: timer interrupts and cooled caches.
 #define SPENT_PART 0.9
-// What a thread pays each time it runs for having perf events at all, even disabled ones.
-#define STANDING_NS 1000.0
-// This much of the share is kept whatever that comes to, or a busy server would get no profile.
-#define KEPT_PART (1.0 / 3)
 // Credit beyond so many pauses is lost, or a quiet spell would be followed by a burst.
 #define MOST_SAVED_PAUSES 4
 // A pause is no longer than this, until all earlier ones of the thread add up to so many times
@@ -21,8 +17,8 @@ struct account {
 };
 
 struct budget {
-    double share;
     _Atomic double rate; // Credit for each nanosecond that a thread runs.
+    _Atomic double switch_cost;
     int64_t first_pause, max_pause;
     GMutex lock;
     GHashTable *accounts; // Thread id to struct account, from the first attempt to hold it.
@@ -31,7 +27,6 @@ struct budget {
 struct budget *budget_new(double share, uint64_t max_pause) {
     struct budget *budget = g_new(struct budget, 1);
     *budget = (struct budget){
-        .share = share,
         .rate = share * SPENT_PART,
         .first_pause = (int64_t)MIN(max_pause, FIRST_PAUSE_NS),
         .max_pause = (int64_t)max_pause,
@@ -47,10 +42,9 @@ void budget_free(struct budget *budget) {
     g_free(budget);
 }
 
-double budget_set_stretch(struct budget *budget, double stretch) {
-    double left = MAX(budget->share - STANDING_NS / MAX(stretch, 1), budget->share * KEPT_PART);
-    budget->rate = left * SPENT_PART;
-    return left;
+void budget_set_terms(struct budget *budget, double share, double switch_cost) {
+    budget->rate = share * SPENT_PART;
+    budget->switch_cost = switch_cost;
 }
 
 static void deposit(const struct budget *budget, int64_t *credit, double amount) {
@@ -60,7 +54,7 @@ static void deposit(const struct budget *budget, int64_t *credit, double amount)
 void budget_earn(struct budget *budget, struct purse *purse, pid_t tid, uint64_t cpu_time,
                  uint64_t now) {
     double earned = (double)cpu_time * budget->rate;
-    earned -= MIN(BUDGET_SWITCH_NS, earned / 2);
+    earned -= MIN(budget->switch_cost, earned / 2);
     deposit(budget, &purse->credit, earned);
     purse->unsampled += cpu_time;
 

@@ -12,9 +12,6 @@
 
 #include <sys/types.h>
 
-// What logging a switch and moving the timer cost a thread each time it runs, on a virtual machine.
-#define BUDGET_SWITCH_NS 3000.0
-
 struct purse {
     int64_t credit;
     int64_t jitter;     // Credit to wait for beyond one pause, so that no rhythm can form.
@@ -27,9 +24,8 @@ struct budget;
 struct budget *budget_new(double share, uint64_t max_pause);
 void budget_free(struct budget *budget);
 
-// Threads run for `stretch` at a time, on average. Takes what their switches cost off the share,
-// and returns the rest.
-double budget_set_stretch(struct budget *budget, double stretch);
+// From now on threads earn `share` of their CPU time, less `switch_cost` each time they run.
+void budget_set_terms(struct budget *budget, double share, double switch_cost);
 
 // The thread has run for `cpu_time` at a stretch, until `now`.
 void budget_earn(struct budget *budget, struct purse *purse, pid_t tid, uint64_t cpu_time,

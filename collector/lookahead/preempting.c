@@ -26,6 +26,7 @@ struct preempting_holder {
     struct switch_reader reader;
     struct event_sink names;
     struct purse purse;
+    uint64_t tick;
     uint64_t sampled;     // The time of the sample in hand.
     double instant_share; // Of recent quick preemptions, those for which we waited no time at all.
 };
@@ -102,8 +103,7 @@ static void run(struct holder *base) {
         // Waking for each sample would cost the program more than sleeping until one is due.
         // But that could miss a whole window.
         uint64_t sleep = budget_shortfall(tracer->budget, &holder->purse);
-        bool has_gaps = !windows_cover(holder->windows, monotonic_ns() - LONGEST_SLEEP_NS);
-        if (sleep > holder->rings->attr.sample_period && !has_gaps &&
+        if (sleep > holder->tick && !windows_have_gaps(holder->windows) &&
             !holder_wait(base, -1, MIN(sleep, LONGEST_SLEEP_NS)))
             return;
         uint64_t waited = time_in_run_queue(schedstat_fd), listening = monotonic_ns();
@@ -148,6 +148,7 @@ struct holder *preempting_holder_new(struct tracer *tracer, const event_set *rin
         .windows = windows,
         .reader = {&rings->rings[index], thread_ran, &holder->names},
         .names = {take_name},
+        .tick = rings->attr.sample_period,
         .instant_share = 0.5,
     };
     return &holder->base;

@@ -40,6 +40,7 @@ struct lookahead {
     struct selection *selection;
     struct tracer *tracer;
     event_set *rings;
+    struct windows *windows;
     GPtrArray *holders;
     int stop_fd;
     uint64_t next_housekeeping;
@@ -112,11 +113,15 @@ static fdotap_error *add_preempting_holders(struct lookahead *self, const struct
                     g_random_double_range(0.95, 1.05);
     TRY(switches_open(watched, (uint64_t)period, selection_has_filters(self->selection),
                       &self->rings));
-    struct windows *windows;
-    g_ptr_array_add(self->holders, windows_new(self->tracer, self->rings, &windows));
+    // A command's events are inherited, which makes them cheap, and without them we would lose the
+    // daemons that it starts. Those of a machine or a cgroup are not on the threads.
+    struct source *watch = watched->kind == TARGET_PROCESSES ? self->base.watch : NULL;
+    TRY(windows_new(self->tracer, self->rings, watch, &self->windows));
+    int timer_fd = windows_descriptor(self->windows);
+    g_array_append_val(self->base.descriptors, timer_fd);
     for (size_t i = 0; i < self->rings->ring_count; i++)
         g_ptr_array_add(self->holders,
-                        preempting_holder_new(self->tracer, self->rings, i, windows));
+                        preempting_holder_new(self->tracer, self->rings, i, self->windows));
     return NULL;
 }
 
@@ -151,6 +156,7 @@ static fdotap_error *lookahead_open(struct source *source, const struct target *
 
     g_array_append_val(source->descriptors, self->tracer->attention_fd);
     source->reports_processes = is_blind;
+    source->is_patient = !is_blind;
     source->summary =
         g_strdup_printf("%spauses of up to %g ms, %g%% of CPU time", is_blind ? "blind " : "",
                         (double)self->settings.max_pause / 1e6, self->options->overhead);
@@ -186,6 +192,8 @@ static void emit_all(struct lookahead *self, struct event_sink *sink) {
         if (holder->drain)
             holder->drain(holder, sink);
     }
+    if (self->windows)
+        windows_count_gap(self->windows);
     tracer_drain(self->tracer, sink);
 }
 
@@ -194,6 +202,8 @@ static void lookahead_drain(struct source *source, struct event_sink *sink) {
     eventfd_t ignored;
     eventfd_read(self->tracer->attention_fd, &ignored);
     source->failure = ensure_threads(self);
+    if (self->windows)
+        windows_advance(self->windows);
     emit_all(self, sink);
     // A mode that was asked for goes on: a later process may well be held.
     if (!source->failure && self->options->mode == FDOTAP_MODE_AUTO)
@@ -256,6 +266,7 @@ static void lookahead_destroy(struct source *source) {
     if (self->has_limited_real_time)
         change_real_time_limit(REAL_TIME_LIMIT_US, RLIM_INFINITY);
     g_ptr_array_unref(self->holders);
+    g_clear_pointer(&self->windows, windows_free);
     g_clear_pointer(&self->rings, event_set_free);
     g_clear_pointer(&self->tracer, tracer_free);
     selection_free(self->selection);

@@ -8,8 +8,6 @@
 #include "collector/lookahead/budget.h"
 #include "collector/lookahead/selection.h"
 
-#include <time.h>
-
 enum tally {
     TALLY_CPU_TIME,
     TALLY_UNLOGGED,
@@ -84,10 +82,3 @@ void tracer_earn(struct tracer *tracer, struct purse *purse, pid_t tid, uint64_t
 
 // Emits the queued traces, and the counters' growth since the last call.
 void tracer_drain(struct tracer *tracer, struct event_sink *sink);
-
-// The calling thread's CPU time.
-static inline uint64_t thread_cpu_ns(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}

@@ -66,6 +66,12 @@ static void close_all(GArray *descriptors) {
     g_array_set_size(descriptors, 0);
 }
 
+void event_set_detach(event_set *set) {
+    close_all(set->events);
+    close_all(set->leaders);
+    close_all(set->namers);
+}
+
 static void close_rings(event_set *set) {
     for (size_t i = 0; i < set->ring_count; i++) {
         ring_unmap(&set->rings[i]);
@@ -123,7 +129,7 @@ static fdotap_error *open_rings(event_set *set, const GArray *cpus, size_t ring_
 struct opening {
     event_set *set;
     const struct event_request *request;
-    const struct target *watched;
+    bool is_again;
 };
 
 static int open_namer(event_set *set, pid_t pid, const struct ring *ring, unsigned long flags) {
@@ -144,13 +150,13 @@ static int open_on_cpus(const struct opening *opening, pid_t pid) {
     event_set *set = opening->set;
     const struct event_request *request = opening->request;
     unsigned long flags = PERF_FLAG_FD_CLOEXEC;
-    if (opening->watched->kind == TARGET_CGROUP)
+    if (set->watched->kind == TARGET_CGROUP)
         flags |= PERF_FLAG_PID_CGROUP;
     for (const struct ring *ring = set->rings; ring < set->rings + set->ring_count; ring++) {
         int group = -1;
         if (request->leader) {
             struct perf_event_attr leader = *request->leader;
-            complete_attr(&leader, opening->watched);
+            complete_attr(&leader, set->watched);
             group = kernel->open(&leader, pid, ring->cpu, -1, flags);
             if (group < 0)
                 return errno;
@@ -163,7 +169,7 @@ static int open_on_cpus(const struct opening *opening, pid_t pid) {
         g_array_append_val(set->events, fd);
         if (kernel->ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
             return errno;
-        int errnum = request->with_names ? open_namer(set, pid, ring, flags) : 0;
+        int errnum = set->with_names ? open_namer(set, pid, ring, flags) : 0;
         if (errnum)
             return errnum;
     }
@@ -181,7 +187,7 @@ static bool was_named(const struct target *watched, pid_t tid) {
 // `do_open`, only tells whether there are any.
 static fdotap_error *visit_new_threads(const struct opening *opening, GHashTable *seen,
                                        bool do_open, bool *ret_found) {
-    g_autoptr(GArray) pids = target_processes(opening->watched);
+    g_autoptr(GArray) pids = target_processes(opening->set->watched);
     g_autoptr(GArray) tids = g_array_new(false, false, sizeof(pid_t));
     for (size_t i = 0; i < pids->len; i++)
         proc_add_threads(g_array_index(pids, pid_t, i), tids);
@@ -193,7 +199,8 @@ static fdotap_error *visit_new_threads(const struct opening *opening, GHashTable
         *ret_found = true;
         int errnum = do_open ? open_on_cpus(opening, tid) : 0;
         // A descendant may be another user's, or have exited meanwhile.
-        bool is_foreign = errnum == EACCES && !was_named(opening->watched, tid);
+        bool is_foreign =
+            errnum == EACCES && (opening->is_again || !was_named(opening->set->watched, tid));
         if (errnum && errnum != ESRCH && !is_foreign)
             return refusal_of_open(errnum, opening->request->name, &opening->set->attr, tid);
     }
@@ -210,17 +217,20 @@ static fdotap_error *attach(const struct opening *opening) {
         TRY(visit_new_threads(opening, seen, attempt == ATTACH_ATTEMPTS, &found));
         if (!found || attempt == ATTACH_ATTEMPTS)
             break;
-        close_all(opening->set->events);
-        close_all(opening->set->leaders);
-        close_all(opening->set->namers);
+        event_set_detach(opening->set);
     }
-    if (!opening->set->events->len)
+    if (!opening->set->events->len && !opening->is_again)
         return error_new(FDOTAP_ERR_NOT_FOUND, "the processes to record have exited");
     return NULL;
 }
 
+fdotap_error *event_set_attach(event_set *set) {
+    struct event_request request = {.name = set->layout.event_name};
+    return attach(&(struct opening){set, &request, .is_again = true});
+}
+
 static fdotap_error *open_events(const struct opening *opening) {
-    const struct target *watched = opening->watched;
+    const struct target *watched = opening->set->watched;
     if (watched->pids->len && !watched->is_waiting)
         return attach(opening);
     pid_t pid = watched->is_waiting ? g_array_index(watched->pids, pid_t, 0) : -1;
@@ -237,6 +247,8 @@ fdotap_error *event_set_open(const struct event_request *request, const struct t
     *set = (event_set){
         .attr = sampling_attr(request, watched),
         .layout.event_name = request->name,
+        .watched = watched,
+        .with_names = request->with_names,
         .rings = g_new0(struct ring, cpus->len),
         .events = g_array_new(false, false, sizeof(int)),
         .leaders = g_array_new(false, false, sizeof(int)),
@@ -245,7 +257,7 @@ fdotap_error *event_set_open(const struct event_request *request, const struct t
         .own_pid = watched->pids->len ? 0 : getpid(),
     };
     TRY(open_rings(set, cpus, request->ring_size));
-    TRY(open_events(&(struct opening){set, request, watched}));
+    TRY(open_events(&(struct opening){set, request}));
     set->layout = record_layout_of(&set->attr, request->name);
     set->layout.is_load_event = request->is_load_event;
     *ret = g_steal_pointer(&set);
@@ -255,9 +267,7 @@ fdotap_error *event_set_open(const struct event_request *request, const struct t
 void event_set_free(event_set *set) {
     if (!set)
         return;
-    close_all(set->events);
-    close_all(set->leaders);
-    close_all(set->namers);
+    event_set_detach(set);
     close_rings(set);
     g_array_unref(set->events);
     g_array_unref(set->leaders);

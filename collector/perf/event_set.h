@@ -27,6 +27,8 @@ struct event_request {
 typedef struct event_set {
     struct perf_event_attr attr; // As the kernel took it.
     struct record_layout layout;
+    const struct target *watched;
+    bool with_names;
     struct ring *rings;
     size_t ring_count;
     GArray *events, *leaders, *namers; // Descriptors.
@@ -34,7 +36,7 @@ typedef struct event_set {
     uint32_t own_pid; // Set if the target can include us.
 } event_set;
 
-// A refusal names its cause and the fix.
+// A refusal names its cause and the fix. `watched` must outlive the set.
 fdotap_error *event_set_open(const struct event_request *request, const struct target *watched,
                              event_set **ret);
 void event_set_free(event_set *set);
@@ -45,6 +47,13 @@ void event_set_descriptors(const event_set *set, GArray *descriptors);
 
 // Pauses or resumes the event, in inheriting threads too. Any thread may call it.
 void event_set_enable(const event_set *set, bool is_enabled);
+
+// Closes the events, in inheriting threads too, and keeps the rings.
+void event_set_detach(event_set *set);
+
+// Opens them again, on those threads of the target's processes that exist and allow it. Not for an
+// event with a leader.
+fdotap_error *event_set_attach(event_set *set);
 
 // Decodes what the rings hold. We ourselves and threads outside our PID namespace are left out.
 void event_set_drain(event_set *set, struct event_sink *sink);

@@ -1,8 +1,9 @@
 // The source of forks, names, mappings and exits. It has rings of its own, so that a flood of
 // samples cannot push out the mapping that explains them.
+#include "collector/perf/process_watch.h"
+
 #include "collector/perf/event_set.h"
 #include "collector/proc.h"
-#include "collector/source.h"
 
 enum { RING_SIZE = 256 << 10, RESCAN_INTERVAL_NS = 250000000 };
 
@@ -11,14 +12,17 @@ struct process_watch {
     struct event_sink filter, *next;
     const struct target *watched;
     event_set *set;
-    bool with_data;
-    bool has_lost;       // Records were dropped, so /proc must tell what they said.
+    bool with_data, is_detached;
+    bool has_lost;       // Records were missed, so /proc must tell what they said.
     GHashTable *members; // The processes of the last scan; NULL before the first.
     uint64_t next_scan;
 };
 
 static void take_record(struct event_sink *sink, const struct event *event) {
     struct process_watch *self = (void *)((char *)sink - offsetof(struct process_watch, filter));
+    if (event->kind == EVENT_FORK && event->fork.parent_pid != event->pid &&
+        self->watched->kind == TARGET_PROCESSES)
+        target_adopt(self->watched, (pid_t)event->pid, event->time);
     if (event->kind == EVENT_COUNTER && g_str_equal(event->counter.name, COUNTER_LOST)) {
         self->has_lost = true;
         emit_counter(self->next, COUNTER_LOST_PROCESS_RECORDS, event->counter.value);
@@ -90,6 +94,24 @@ static void watch_drain(struct source *source, struct event_sink *sink) {
         scan(self, sink);
     self->next = sink;
     event_set_drain(self->set, &self->filter);
+}
+
+void process_watch_detach(struct source *watch) {
+    struct process_watch *self = (struct process_watch *)watch;
+    event_set_detach(self->set);
+    event_set_drain(self->set, &self->filter);
+    self->is_detached = true;
+}
+
+fdotap_error *process_watch_attach(struct source *watch) {
+    struct process_watch *self = (struct process_watch *)watch;
+    if (!self->is_detached)
+        return NULL;
+    TRY(event_set_attach(self->set));
+    self->is_detached = false;
+    self->has_lost = true;
+    scan(self, self->next);
+    return NULL;
 }
 
 static void watch_stop(struct source *source, struct event_sink *sink) {

@@ -113,17 +113,6 @@ def test_bad_targets(options, status, message):
     assert os.listdir() == []
 
 
-@pytest.fixture
-def open_folder(monkeypatch):
-    """A working folder, with a copy of fdotap, that any user can reach."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o777)
-        shutil.copy(FDOTAP, folder)
-        monkeypatch.chdir(folder)
-        monkeypatch.setenv("XDG_CACHE_HOME", f"{folder}/cache")
-        yield Path(folder)
-
-
 @needs_root
 @pytest.mark.usefixtures("open_folder")
 def test_another_users_process_is_refused_with_the_reason():

@@ -5,13 +5,13 @@ import random
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 import pytest
 from support import BUILD, FDOTAP, SANITIZED, fdotap, needs_root, report, run, tool
 from support.holding import (
+    NOBODY,
     THOROUGH,
     UNHARMED,
     User,
@@ -26,21 +26,11 @@ from support.holding import (
 pytestmark = needs_lookahead
 
 WITHOUT = BUILD / "tests" / "without_calls"
-NOBODY = 65534
 SECONDS = 10 if THOROUGH else 0.4
 # Ten times as many stops as by default.
 OFTEN = ("--overhead", "40", "--max-pause", "400")
 # Most of the time is spent held.
 LONG = ("--overhead", "90", "--max-pause", "3000")
-
-
-@pytest.fixture
-def open_folder(monkeypatch):
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o777)
-        monkeypatch.chdir(folder)
-        monkeypatch.setenv("XDG_CACHE_HOME", f"{folder}/cache")
-        yield
 
 
 @pytest.fixture(params=["own user", pytest.param("ordinary user", marks=needs_root)])

@@ -70,8 +70,8 @@ def stop(recorder, number=signal.SIGTERM):
     assert recorder.wait(60) == 0, recorder.stderr.read()
 
 
-def wait_until(condition):
+def wait_until(condition, pause=0.02):
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.02)
+        time.sleep(pause)

@@ -75,14 +75,14 @@ static void test_pauses_grow_within_the_share(void **state) {
     budget_free(budget);
 }
 
-static void test_frequent_switches_come_off_the_share(void **state) {
-    struct budget *budget = budget_new(0.03, PAUSE);
-    struct purse empty = {0};
-    uint64_t wait = budget_shortfall(budget, &empty);
-    assert_float_equal(budget_set_stretch(budget, 100000), 0.02, 1e-6);
-    assert_float_equal(budget_set_stretch(budget, 0), 0.01, 1e-6);
-    assert_in_range(budget_shortfall(budget, &empty), 3 * wait - 3, 3 * wait + 3);
-    assert_float_equal(budget_set_stretch(budget, SECOND), 0.03, 1e-5);
+static void test_switches_come_off_the_earnings(void **state) {
+    struct budget *budget = budget_new(0.5, PAUSE);
+    struct purse purse = {0};
+    budget_set_terms(budget, 0.1, 4000);
+    budget_earn(budget, &purse, 1, 100000, SECOND);
+    assert_in_range(purse.credit, 4999, 5000);
+    budget_earn(budget, &purse, 1, 10000, SECOND); // Half is always kept.
+    assert_in_range(purse.credit, 5448, 5450);
     budget_free(budget);
 }
 
@@ -101,7 +101,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_short_lived_threads),
         cmocka_unit_test(test_pauses_grow_within_the_share),
-        cmocka_unit_test(test_frequent_switches_come_off_the_share),
+        cmocka_unit_test(test_switches_come_off_the_earnings),
         cmocka_unit_test(test_put_off),
     };
     return RUN_ROWS(test_shares, cases) + cmocka_run_group_tests(tests, NULL, NULL);
