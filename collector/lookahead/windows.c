@@ -17,6 +17,8 @@
 #define ENOUGH_NS UINT64_C(10000000)
 // Opening reports every mapping, and taking those in later costs half as much again.
 #define OPENING_FACTOR 1.5
+// A gap is hundreds of times as long as an opening, so one stall of the machine must not set it.
+#define OPENING_GROWTH 4
 // A window has the gap's budget to spend too, and each pause needs a tick in user code.
 #define WINDOW_TICK_NS 1.5e6
 #define CLOSED UINT64_MAX
@@ -159,13 +161,16 @@ static void open_log(struct windows *windows) {
         return;
     }
     worked = thread_cpu_ns() - worked + windows->closing_ns;
-    windows->demand.opening = (double)worked * OPENING_FACTOR;
+    double opening = (double)worked * OPENING_FACTOR, earlier = windows->demand.opening;
+    windows->demand.opening = earlier > 0 ? MIN(opening, earlier * OPENING_GROWTH) : opening;
     replan(windows);
     windows_count_gap(windows);
 
     uint64_t now = monotonic_ns();
     uint64_t length = windows->has_gaps ? (uint64_t)windows->plan.window : READING_NS;
-    double weight = 1 + (double)(now - windows->closed_at) / (double)length;
+    // If we were suspended, the window does not make up for that.
+    uint64_t gap = MIN(now - windows->closed_at, 2 * (windows->due - windows->closed_at));
+    double weight = 1 + (double)gap / (double)length;
     add_window(windows, (struct window){now, length, weight});
     windows->open_since = windows->last_read = now;
     set_timer(windows, length);
