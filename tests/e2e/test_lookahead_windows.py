@@ -50,6 +50,18 @@ class Attachment:
     def next_gap(self):
         wait_until(lambda: not self.is_on_threads(), 0.001)
 
+    @contextmanager
+    def stopped_in_a_gap(self):
+        while True:
+            self.next_gap()
+            self.recorder.send_signal(signal.SIGSTOP)
+            os.waitpid(self.recorder.pid, os.WUNTRACED)
+            if not self.is_on_threads():
+                break
+            self.recorder.send_signal(signal.SIGCONT)
+        yield
+        self.recorder.send_signal(signal.SIGCONT)
+
     def go_on(self):
         self.server.stdin.write(b"!")
 
@@ -142,13 +154,14 @@ def test_windows_end_when_the_switches_do():
 
 def test_recording_outlasts_a_failure_to_attach_again():
     with attached("rally", "await", "spin", "hot_a") as run:
-        run.next_gap()
         limits = resource.prlimit(run.recorder.pid, resource.RLIMIT_NOFILE)
-        used = {int(name) for name in os.listdir(f"/proc/{run.recorder.pid}/fd")}
-        # Enough to read /proc, and too few for three threads.
-        few = sorted(set(range(len(used) + 3)) - used)[2] + 1
-        resource.prlimit(run.recorder.pid, resource.RLIMIT_NOFILE, (few, limits[1]))
-        assert b"cannot attach again" in run.recorder.stderr.readline()
+        with run.stopped_in_a_gap():
+            used = {int(name) for name in os.listdir(f"/proc/{run.recorder.pid}/fd")}
+            # Enough to read /proc, and too few for three threads.
+            few = sorted(set(range(len(used) + 3)) - used)[2] + 1
+            resource.prlimit(run.recorder.pid, resource.RLIMIT_NOFILE, (few, limits[1]))
+        os.set_blocking(run.recorder.stderr.fileno(), False)
+        wait_until(lambda: b"cannot attach again" in (run.recorder.stderr.read() or b""))
         resource.prlimit(run.recorder.pid, resource.RLIMIT_NOFILE, limits)
         run.go_on()
         run.expect_branches("hot_a", "hot_a")
