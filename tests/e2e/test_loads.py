@@ -36,7 +36,11 @@ def record(path, milliseconds, *flags):
 @needs_lookahead
 @pytest.mark.parametrize("flags", [["-pie"], ["-no-pie"]], ids=["PIE", "fixed"])
 def test_addresses_resolve_to_variables_and_regions(flags):
-    found = record("loads.rec", 300, *flags)
+    for milliseconds in 300, 1200, 5000:  # A slow or busy machine needs longer.
+        found = record("loads.rec", milliseconds, *flags)
+        counts = Counter({each["name"]: each["count"] for each in found["data_objects"]})
+        if counts["in_data"] >= 500:
+            break
     by_reader = defaultdict(Counter)
     for site in found["loads"]:
         by_reader[site["function"]][site["region"]] += site["count"]
@@ -44,7 +48,6 @@ def test_addresses_resolve_to_variables_and_regions(flags):
     assert regions == REGION_OF_READER
 
     # Each is read equally often.
-    counts = {variable["name"]: variable["count"] for variable in found["data_objects"]}
     for name in "in_bss", "in_rodata", "wide_table":
         assert counts[name] == pytest.approx(counts["in_data"], rel=0.3)
 

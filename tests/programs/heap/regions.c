@@ -5,7 +5,8 @@
 #include <sys/mman.h>
 #include <time.h>
 
-enum { WORDS = 16, WIDE_WORDS = 1 << 20, READS = 200 };
+// Few reads at a time, so that even a short trace passes through every function.
+enum { WORDS = 16, WIDE_WORDS = 1 << 20, READS = 13 };
 
 long in_data[WORDS] = {1};
 long in_bss[WORDS];
@@ -35,7 +36,7 @@ int main(int argc, char **argv) {
     if (argc != 2 || !small || !large || file == MAP_FAILED)
         abort();
     for (clock_t end = strtol(argv[1], NULL, 10) * (CLOCKS_PER_SEC / 1000); clock() < end;) {
-        for (int round = 0; round < 500; round++, position += 1234567) {
+        for (int round = 0; round < 8000; round++, position += 1234567) {
             read_data(in_data, position);
             read_bss(in_bss, position);
             read_rodata(in_rodata, position);
