@@ -193,9 +193,9 @@ def test_blind_stop_restarts_the_calls_that_it_interrupts():
     record = ("taskset", "-c", cpus[0], FDOTAP, "record", "--blind-stop", *OFTEN)
     command = ("taskset", "-c", cpus[1], held_program(), "waits", SECONDS + 0.6)
     for _ in range(30):
-        result = run(*record, "--", *command, status=None)
+        result = run(*record, "--", *command)
         assert result.stdout == UNHARMED
-        if result.returncode == 0 and counters()["restarted_system_calls"]:
+        if counters()["restarted_system_calls"]:
             assert "during a system call" in result.stderr
             return
     pytest.fail(f"no stop interrupted a call:\n{result.stderr}")
