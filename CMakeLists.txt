@@ -47,7 +47,7 @@ if(FDOTAP_SANITIZE)
 endif()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     core/*.c collector/*.c symbolizer/*.c writer/*.c)
+     core/*.c collector/*.c symbolizer/*.c writer/*.c report/*.c)
 list(FILTER library_sources EXCLUDE REGEX "^collector/heap/preload/")
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   list(FILTER library_sources EXCLUDE REGEX "/x86_64/")

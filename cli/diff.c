@@ -1,10 +1,10 @@
 #include "cli/cli.h"
 
 #include "cli/view_options.h"
-#include "collector/load.h"
+#include "collector/import/load.h"
 #include "core/text.h"
+#include "report/difference.h"
 #include "symbolizer/demangle.h"
-#include "writer/report/difference.h"
 
 enum { KEY_THRESHOLD = 256 };
 

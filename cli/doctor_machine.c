@@ -6,8 +6,8 @@
 #include "cli/record.h"
 #include "collector/lookahead/hold.h"
 #include "collector/lookahead/holder.h"
-#include "collector/perf/refusal.h"
-#include "collector/proc.h"
+#include "collector/system/procfs.h"
+#include "collector/system/refusal.h"
 #include "core/log.h"
 
 #include <inttypes.h>
@@ -90,7 +90,7 @@ static fdotap_error *try_ptrace(const char *const *subject) {
 static void check_ptrace(const char *const *subject, json_t *findings) {
     fdotap_error *err = try_ptrace(subject);
     int64_t scope = kernel_number(0, "/proc/sys/kernel/yama/ptrace_scope");
-    g_autofree char *capabilities = proc_status(getpid(), "CapEff");
+    g_autofree char *capabilities = procfs_status(getpid(), "CapEff");
     bool is_capable = g_ascii_strtoull(capabilities ?: "0", NULL, 16) >> CAP_SYS_PTRACE & 1;
     if (!err && scope > 0 && !is_capable)
         add_finding(findings, "ptrace", FINDING_NOTE,
@@ -162,7 +162,7 @@ static void check_container(json_t *findings) {
     bool is_container = g_getenv("container") || g_getenv("KUBERNETES_SERVICE_HOST") ||
                         access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0;
     g_string_append(limits, is_container ? "in a container" : "no sign of a container");
-    g_autofree char *seccomp = proc_status(getpid(), "Seccomp");
+    g_autofree char *seccomp = procfs_status(getpid(), "Seccomp");
     bool has_filter = g_strcmp0(seccomp, "2") == 0;
     g_string_append(limits, has_filter ? "; a seccomp filter" : "; no seccomp filter");
     double quota = cpu_quota();

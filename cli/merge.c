@@ -2,7 +2,7 @@
 
 #include "cli/merge_inputs.h"
 #include "cli/merge_threads.h"
-#include "collector/load.h"
+#include "collector/import/load.h"
 #include "core/log.h"
 #include "core/output.h"
 #include "writer/profile_file.h"

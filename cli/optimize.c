@@ -4,7 +4,7 @@
 
 #include "cli/llvm_bolt.h"
 #include "cli/record.h"
-#include "collector/target.h"
+#include "collector/system/target.h"
 #include "core/fd.h"
 #include "core/log.h"
 #include "core/output.h"
@@ -252,7 +252,7 @@ static fdotap_error *write_profile(const struct job *job, const fdotap_recording
                                    const char *path) {
     g_autoptr(GHashTable) choice = g_hash_table_new(g_str_hash, g_str_equal);
     g_hash_table_insert(choice, OPTION_BINARY, job->binary->path);
-    g_autoptr(conversion) counts = NULL;
+    g_autoptr(writer_job) counts = NULL;
     g_autoptr(output) out = NULL;
     const struct profile_family *family;
     TRY(conversion_choose(recording, choice, &counts));

@@ -3,7 +3,7 @@
 
 #include "cli/drop_in.h"
 #include "cli/llvm_bolt.h"
-#include "collector/perf_data/reader.h"
+#include "collector/import/perf_data/reader.h"
 #include "core/log.h"
 #include "core/output.h"
 #include "writer/binary_choice.h"
@@ -153,10 +153,10 @@ static fdotap_error *build_from_samples(const struct request *r, fdata **ret) {
     g_hash_table_insert(options, OPTION_BINARY, (char *)r->binary);
     if (r->ignores_build_id)
         g_hash_table_insert(options, OPTION_IGNORE_BUILD_ID, "");
-    g_autoptr(conversion) job = NULL;
+    g_autoptr(writer_job) job = NULL;
     TRY(conversion_choose(recording, options, &job));
     struct bolt_counts counts = {job->branches, job->ips, job->accesses,
-                                 conversion_event_name(job)};
+                                 writer_job_event_name(job)};
     return build(r, job->binary, counts, ret);
 }
 

@@ -1,7 +1,7 @@
 // fdotap record
 #include "cli/record.h"
 
-#include "collector/target.h"
+#include "collector/system/target.h"
 #include "core/log.h"
 #include "writer/binary_choice.h"
 #include "writer/converter.h"

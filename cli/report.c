@@ -3,8 +3,8 @@
 #include "cli/view_options.h"
 #include "core/log.h"
 #include "core/output.h"
+#include "report/report.h"
 #include "writer/binary_choice.h"
-#include "writer/report/report.h"
 
 enum { KEY_HTML = 256, KEY_NO_SOURCE };
 

@@ -1,7 +1,7 @@
 #include "cli/sample_tools.h"
 
-#include "collector/load.h"
-#include "collector/perf_data/reader.h"
+#include "collector/import/load.h"
+#include "collector/import/perf_data/reader.h"
 #include "writer/binary_choice.h"
 
 #include <inttypes.h>

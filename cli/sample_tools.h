@@ -2,7 +2,7 @@
 // profile.
 #pragma once
 
-#include "collector/text/text_inputs.h"
+#include "collector/import/text/text_inputs.h"
 #include "writer/converter.h"
 
 enum sample_input_kind {

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 
-#include "collector/load.h"
+#include "collector/import/load.h"
 #include "writer/profile_file.h"
 
 enum { KEY_FUNCTION = 256, KEY_JSON };

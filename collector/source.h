@@ -9,20 +9,19 @@
 #pragma once
 
 #include "collector/events.h"
-#include "collector/target.h"
-
-#include <time.h>
+#include "collector/system/target.h"
+#include "core/clock.h"
 
 // Embed it as the first member of the source's own struct. The loop sets and frees the members
 // that it is said to, after `create` and before `destroy`.
 struct source {
     const struct source_type *type; // Set by the loop.
-    struct source *watch; // Set by the loop before a mode's `open`; see perf/process_watch.h.
+    struct source *watch;           // Set by the loop before a mode's `open`; see perf/sideband.h.
     GArray
         *descriptors; // int; made by the loop. `open` appends those whose input calls for a drain.
     char *summary; // Set by `open`, freed by the loop: how it samples, such as "cycles at 4 kHz".
     // Set by `open` if the source emits forks, names, mappings and exits itself, as it must where
-    // perf events are denied. See proc_describe.
+    // perf events are denied. See procfs_describe.
     bool reports_processes;
     // Set by `open` if its descriptors announce all that is urgent, so that drains may be rarer.
     bool is_patient;
@@ -60,21 +59,7 @@ struct source_type {
 };
 
 extern const struct source_type hardware_source, lookahead_source, timer_source, loads_source,
-    heap_source, process_source;
+    heap_source, sideband_source;
 
 // Forks, mappings and the like that found their ring full.
 #define COUNTER_LOST_PROCESS_RECORDS "processes.lost"
-
-static inline uint64_t clock_ns(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
-static inline uint64_t monotonic_ns(void) {
-    return clock_ns(CLOCK_MONOTONIC);
-}
-
-static inline uint64_t thread_cpu_ns(void) {
-    return clock_ns(CLOCK_THREAD_CPUTIME_ID);
-}

@@ -2,7 +2,7 @@
 
 #include "core/cursor.h"
 #include "core/numbers.h"
-#include "symbolizer/sorted.h"
+#include "core/sorted.h"
 
 enum { NOTE_TYPE_BAT = 1, HASH_SIZE = 8 };
 

@@ -1,8 +1,8 @@
 #include "symbolizer/symbols.h"
 
 #include "core/numbers.h"
+#include "core/sorted.h"
 #include "symbolizer/plt.h"
-#include "symbolizer/sorted.h"
 #include "symbolizer/symbol_table.h"
 
 #include <inttypes.h>

@@ -56,7 +56,7 @@ static fdotap_error *skip(const struct recorded_binary *binary, const char *form
     return NULL;
 }
 
-static fdotap_error *write_formats(conversion *job, const GArray *formats, const char *stem,
+static fdotap_error *write_formats(writer_job *job, const GArray *formats, const char *stem,
                                    size_t *written) {
     for (size_t i = 0; i < formats->len; i++) {
         struct wanted_output wanted = g_array_index(formats, struct wanted_output, i);
@@ -80,7 +80,7 @@ fdotap_error *all_binaries_write(const fdotap_recording *recording, const GArray
     size_t written = 0;
     for (size_t i = 0; i < binaries->len; i++) {
         const struct recorded_binary *binary = binaries->pdata[i];
-        g_autoptr(conversion) job = NULL;
+        g_autoptr(writer_job) job = NULL;
         g_autofree char *stem = path_stem(binary, stems, directory);
         uint64_t samples = evidence(binary);
         fdotap_error *err =

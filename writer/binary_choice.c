@@ -121,7 +121,7 @@ static fdotap_error *open_matching(const char *path, const struct recorded_binar
 
 fdotap_error *conversion_find(const fdotap_recording *recording,
                               const struct recorded_binary *recorded, GHashTable *options,
-                              conversion **ret) {
+                              writer_job **ret) {
     elf_file *file = NULL;
     g_autoptr(fdotap_error) err = open_matching(recorded->path, recorded, &file);
     if (err) {
@@ -134,12 +134,12 @@ fdotap_error *conversion_find(const fdotap_recording *recording,
         return error_with_hint(g_steal_pointer(&err),
                                "name the file that ran, which has %s, with --binary", id);
     }
-    *ret = conversion_new(recording, recorded, file, options);
+    *ret = writer_job_new(recording, recorded, file, options);
     return NULL;
 }
 
 fdotap_error *conversion_choose(const fdotap_recording *recording, GHashTable *options,
-                                conversion **ret) {
+                                writer_job **ret) {
     const char *path = options ? g_hash_table_lookup(options, OPTION_BINARY) : NULL;
     g_autoptr(elf_file) file = NULL;
     if (path)
@@ -155,6 +155,6 @@ fdotap_error *conversion_choose(const fdotap_recording *recording, GHashTable *o
     }
     TRY(match_file(binaries, file, g_hash_table_contains(options, OPTION_IGNORE_BUILD_ID),
                    &recorded));
-    *ret = conversion_new(recording, recorded, g_steal_pointer(&file), options);
+    *ret = writer_job_new(recording, recorded, g_steal_pointer(&file), options);
     return NULL;
 }

@@ -1,20 +1,20 @@
 // Pairs a binary of a recording with a file on this machine.
 #pragma once
 
-#include "writer/conversion.h"
+#include "writer/job.h"
 
-// The options that steer the choice, in a conversion's option table.
+// The options that steer the choice, in a job's option table.
 #define OPTION_BINARY "binary"
 #define OPTION_IGNORE_BUILD_ID "ignore-build-id"
 #define OPTION_DEBUG_DIR "debug-dir"
 #define OPTION_DEBUG_FILE "debug-file"
 
-// Starts a conversion for the file that OPTION_BINARY names or, without it, for the executable with
+// Starts a job for the file that OPTION_BINARY names or, without it, for the executable with
 // the most samples, and logs that choice. `options` may be NULL.
 fdotap_error *conversion_choose(const fdotap_recording *recording, GHashTable *options,
-                                conversion **ret);
+                                writer_job **ret);
 
-// Starts a conversion for one recorded binary, found at its recorded path or in the cache.
+// Starts a job for one recorded binary, found at its recorded path or in the cache.
 fdotap_error *conversion_find(const fdotap_recording *recording,
                               const struct recorded_binary *recorded, GHashTable *options,
-                              conversion **ret);
+                              writer_job **ret);

@@ -116,7 +116,7 @@ fdotap_error *fdotap_converter_run(const fdotap_converter *converter,
                                    const fdotap_recording *recording) {
     if (!converter_has_outputs(converter))
         return error_new(FDOTAP_ERR_USAGE, "no output was asked for");
-    g_autoptr(conversion) job = NULL;
+    g_autoptr(writer_job) job = NULL;
     TRY(conversion_choose(recording, converter->options, &job));
     return outputs_write(job, converter->outputs);
 }

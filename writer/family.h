@@ -2,7 +2,7 @@
 // load them again. The command line, its help and the public API all walk these tables.
 #pragma once
 
-#include "writer/conversion.h"
+#include "writer/job.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -12,7 +12,7 @@ struct output_format {
     const char *extension; // Of the files that --output-dir holds, without the dot.
     const char *summary;
     // A profile without samples is FDOTAP_ERR_NO_SAMPLES. Writes to `out` need no checks.
-    fdotap_error *(*write)(conversion *job, FILE *out);
+    fdotap_error *(*write)(writer_job *job, FILE *out);
 };
 
 struct format_option {
@@ -53,7 +53,7 @@ struct profile_family {
     const struct output_format *outputs;
     const struct format_option *options;
     const struct profile_reader *readers;
-    // Its formats use the binary only within analyses, so they can share a conversion at one time.
+    // Its formats use the binary only within analyses, so they can share a job at one time.
     bool is_concurrent;
 };
 

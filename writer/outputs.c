@@ -16,7 +16,7 @@ GArray *wanted_outputs_new(void) {
 // The outputs that one thread writes: those that go with the one at `first`.
 struct task {
     size_t first;
-    conversion *job, *clone;
+    writer_job *job, *clone;
     const GArray *wanted;
     const GPtrArray *files;
     GThread *thread;
@@ -51,14 +51,14 @@ static void *run_task(void *data) {
     return NULL;
 }
 
-static fdotap_error *write_all(conversion *job, const GArray *wanted, const GPtrArray *files) {
+static fdotap_error *write_all(writer_job *job, const GArray *wanted, const GPtrArray *files) {
     g_autofree struct task *tasks = g_new0(struct task, wanted->len);
     fdotap_error *err = NULL;
     tasks[0] = (struct task){0, job, .wanted = wanted, .files = files};
     for (size_t i = 1; i < wanted->len && !err; i++) {
         size_t first = first_of_family(wanted, i);
         tasks[i] = (struct task){i, tasks[first].job, .wanted = wanted, .files = files};
-        if (first == i && !(err = conversion_clone(job, &tasks[i].clone)))
+        if (first == i && !(err = writer_job_clone(job, &tasks[i].clone)))
             tasks[i].job = tasks[i].clone;
         if (!err && task_of(wanted, i) == i)
             tasks[i].thread = g_thread_new("writer", run_task, &tasks[i]);
@@ -72,11 +72,11 @@ static fdotap_error *write_all(conversion *job, const GArray *wanted, const GPtr
             err = other;
     }
     for (size_t i = 1; i < wanted->len; i++)
-        conversion_free(tasks[i].clone);
+        writer_job_free(tasks[i].clone);
     return err;
 }
 
-fdotap_error *outputs_write(conversion *job, const GArray *wanted) {
+fdotap_error *outputs_write(writer_job *job, const GArray *wanted) {
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func((GDestroyNotify)output_free);
     for (size_t i = 0; i < wanted->len; i++) {
         const char *path = wanted_at(wanted, i)->path;

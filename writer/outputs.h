@@ -13,4 +13,4 @@ struct wanted_output {
 GArray *wanted_outputs_new(void);
 
 // Families run side by side, each on a thread of its own.
-fdotap_error *outputs_write(conversion *job, const GArray *wanted);
+fdotap_error *outputs_write(writer_job *job, const GArray *wanted);

@@ -1,7 +1,7 @@
 # The report's page is built into the program: each of its files becomes a string in a header.
 set(page_assets "")
 foreach(extension html css js)
-  set(asset ${PROJECT_SOURCE_DIR}/writer/report/page.${extension})
+  set(asset ${PROJECT_SOURCE_DIR}/report/page.${extension})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${asset})
   file(READ ${asset} bytes HEX)
   string(REGEX REPLACE "(..)" "\\\\x\\1" bytes ${bytes})

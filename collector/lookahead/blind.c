@@ -3,9 +3,9 @@
 // does not say whether it is in user code, so a stop may land in a system call.
 #include "collector/lookahead/holder.h"
 
-#include "collector/ordering.h"
-#include "collector/proc.h"
+#include "collector/aggregate/ordering.h"
 #include "collector/source.h"
+#include "collector/system/procfs.h"
 
 #define SHORTEST_ROUND_NS UINT64_C(2000000)
 #define LONGEST_ROUND_NS UINT64_C(20000000)
@@ -19,7 +19,7 @@ struct known_thread {
 
 struct known_process {
     uint64_t round;
-    struct proc_stat described; // As it was when its mappings were last reported.
+    struct procfs_stat described; // As it was when its mappings were last reported.
 };
 
 struct candidate {
@@ -42,7 +42,7 @@ struct blind_holder {
 #define HOLDER_OF(pointer, member)                                                                 \
     ((struct blind_holder *)((char *)(pointer) - offsetof(struct blind_holder, member)))
 
-static bool is_same_program(const struct proc_stat *a, const struct proc_stat *b) {
+static bool is_same_program(const struct procfs_stat *a, const struct procfs_stat *b) {
     return a->code_start == b->code_start && a->stack_start == b->stack_start;
 }
 
@@ -69,9 +69,10 @@ static void take_forward(struct event_sink *sink, const struct event *event) {
 }
 
 static void describe(struct blind_holder *holder, pid_t pid, struct known_process *process,
-                     const struct proc_stat *state) {
+                     const struct procfs_stat *state) {
     process->described = *state;
-    proc_describe(pid, monotonic_ns(), holder->base.tracer->settings.access_period, &holder->found);
+    procfs_describe(pid, monotonic_ns(), holder->base.tracer->settings.access_period,
+                    &holder->found);
 }
 
 // Credits the process's threads. Each runnable one may replace `pick`, so that all are as likely.
@@ -81,12 +82,12 @@ static void survey_process(struct blind_holder *holder, pid_t pid, struct candid
     struct known_process *process = find_or_add(holder->processes, pid, sizeof *process);
     process->round = holder->round;
     g_autoptr(GArray) tids = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    proc_add_threads(pid, tids);
+    procfs_add_threads(pid, tids);
 
     for (unsigned i = 0; i < tids->len; i++) {
         pid_t tid = g_array_index(tids, pid_t, i);
-        struct proc_stat state;
-        if (!proc_read_stat(pid, tid, &state) || !state.memory_size)
+        struct procfs_stat state;
+        if (!procfs_read_stat(pid, tid, &state) || !state.memory_size)
             continue;
         if (!is_same_program(&state, &process->described))
             describe(holder, pid, process, &state);
@@ -137,19 +138,19 @@ static struct candidate survey(struct blind_holder *holder) {
 // An exec since the mappings were read would have the trace counted for the wrong binary.
 static bool runs_described_program(const struct attempt *attempt) {
     const struct known_process *process = attempt->context;
-    struct proc_stat state;
-    return proc_read_stat(attempt->pid, attempt->tid, &state) &&
+    struct procfs_stat state;
+    return procfs_read_stat(attempt->pid, attempt->tid, &state) &&
            is_same_program(&state, &process->described);
 }
 
 static bool trace(struct blind_holder *holder, struct candidate pick) {
     struct known_process *process =
         g_hash_table_lookup(holder->processes, GINT_TO_POINTER(pick.pid));
-    struct proc_stat state;
-    if (proc_read_stat(pick.pid, pick.tid, &state) &&
+    struct procfs_stat state;
+    if (procfs_read_stat(pick.pid, pick.tid, &state) &&
         state.memory_size != process->described.memory_size)
         describe(holder, pick.pid, process, &state);
-    if (!proc_read_stat(pick.pid, pick.tid, &state) || !state.is_runnable)
+    if (!procfs_read_stat(pick.pid, pick.tid, &state) || !state.is_runnable)
         return true;
     struct attempt attempt = {
         .pid = pick.pid,

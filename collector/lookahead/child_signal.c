@@ -1,6 +1,6 @@
 #include "collector/lookahead/child_signal.h"
 
-#include "collector/proc.h"
+#include "collector/system/procfs.h"
 #include "core/fd.h"
 
 #include <fcntl.h>
@@ -29,7 +29,7 @@ static long first_number(pid_t pid, pid_t tid, const char *name) {
 }
 
 static bool has_child_signal_in(pid_t tid, const char *mask_name) {
-    g_autofree char *mask = proc_status(tid, mask_name);
+    g_autofree char *mask = procfs_status(tid, mask_name);
     return mask && g_ascii_strtoull(mask, NULL, 16) >> (SIGCHLD - 1) & 1;
 }
 
@@ -59,7 +59,7 @@ bool child_signal_could_interrupt(pid_t pid, pid_t tid) {
         return false;
 
     g_autoptr(GArray) tids = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    proc_add_threads(pid, tids);
+    procfs_add_threads(pid, tids);
     if (tids->len > MOST_SIBLINGS + 1)
         return true;
     for (unsigned i = 0; i < tids->len; i++) {

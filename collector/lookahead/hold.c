@@ -1,7 +1,7 @@
 #include "collector/lookahead/hold.h"
 
-#include "collector/perf/kernel.h"
-#include "collector/proc.h"
+#include "collector/system/kernel.h"
+#include "collector/system/procfs.h"
 #include "core/fd.h"
 
 #include <errno.h>
@@ -66,8 +66,8 @@ bool hold_release(const struct hold *hold) {
 }
 
 pid_t hold_tracer_of(pid_t tid) {
-    g_autofree char *state = proc_status(tid, "State");
-    g_autofree char *tracer = proc_status(tid, "TracerPid");
+    g_autofree char *state = procfs_status(tid, "State");
+    g_autofree char *tracer = procfs_status(tid, "TracerPid");
     if (!state || !tracer || *state == 'Z' || *state == 'X')
         return -1;
     return (pid_t)g_ascii_strtoll(tracer, NULL, 10);
@@ -125,7 +125,7 @@ fdotap_error *hold_probe(const GArray *pids) {
     for (unsigned i = 0; i < pids->len; i++) {
         pid_t pid = g_array_index(pids, pid_t, i);
         g_autoptr(GArray) tids = g_array_new(FALSE, FALSE, sizeof(pid_t));
-        proc_add_threads(pid, tids);
+        procfs_add_threads(pid, tids);
         for (unsigned j = 0; j < tids->len; j++) {
             g_autoptr(fdotap_error) err = probe_thread(pid, g_array_index(tids, pid_t, j));
             if (!err)

@@ -3,7 +3,7 @@
 
 #include "collector/lookahead/hold.h"
 #include "collector/lookahead/holder.h"
-#include "collector/lookahead/interpreter.h"
+#include "collector/lookahead/interpreter/interpreter.h"
 #include "collector/lookahead/suspension.h"
 #include "collector/lookahead/switches.h"
 #include "collector/lookahead/windows.h"

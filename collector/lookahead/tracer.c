@@ -2,7 +2,7 @@
 
 #include "collector/lookahead/child_signal.h"
 #include "collector/lookahead/hold.h"
-#include "collector/lookahead/interpreter.h"
+#include "collector/lookahead/interpreter/interpreter.h"
 #include "collector/lookahead/suspension.h"
 #include "collector/source.h"
 

@@ -2,7 +2,7 @@
 
 #include "collector/lookahead/schedule.h"
 #include "collector/lookahead/switches.h"
-#include "collector/perf/process_watch.h"
+#include "collector/perf/sideband.h"
 #include "core/log.h"
 
 #include <errno.h>
@@ -126,7 +126,7 @@ static void close_log(struct windows *windows) {
     windows->open_since = CLOSED;
     if (windows->watch) {
         event_set_detach(windows->rings);
-        process_watch_detach(windows->watch);
+        sideband_detach(windows->watch);
     } else {
         event_set_enable(windows->rings, false);
     }
@@ -136,7 +136,7 @@ static void close_log(struct windows *windows) {
 
 static fdotap_error *start_logging(struct windows *windows) {
     if (windows->watch) // First, so that no thread is held before its mappings are known.
-        TRY(process_watch_attach(windows->watch));
+        TRY(sideband_attach(windows->watch));
     add_window(windows, (struct window){monotonic_ns(), .weight = 1});
     if (!windows->watch) {
         event_set_enable(windows->rings, true);

@@ -1,7 +1,7 @@
 // Events and branch filters as users of perf record write them.
 #pragma once
 
-#include "collector/perf/pmu.h"
+#include "collector/system/pmu.h"
 
 // Takes a generic name ("cycles"), a raw code ("r20c4"), a unit's terms ("cpu/event=0xc4/"), a name
 // from sysfs or one from libpfm4, each with perf's modifiers (":upp"). Without u, k or h it samples

@@ -1,7 +1,7 @@
 #include "collector/perf/event_set.h"
 
-#include "collector/perf/refusal.h"
-#include "collector/proc.h"
+#include "collector/system/procfs.h"
+#include "collector/system/refusal.h"
 #include "core/log.h"
 
 #include <errno.h>
@@ -190,7 +190,7 @@ static fdotap_error *visit_new_threads(const struct opening *opening, GHashTable
     g_autoptr(GArray) pids = target_processes(opening->set->watched);
     g_autoptr(GArray) tids = g_array_new(false, false, sizeof(pid_t));
     for (size_t i = 0; i < pids->len; i++)
-        proc_add_threads(g_array_index(pids, pid_t, i), tids);
+        procfs_add_threads(g_array_index(pids, pid_t, i), tids);
     *ret_found = false;
     for (size_t i = 0; i < tids->len; i++) {
         pid_t tid = g_array_index(tids, pid_t, i);

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "collector/perf/records.h"
-#include "collector/perf/ring.h"
-#include "collector/target.h"
+#include "collector/system/ring.h"
+#include "collector/system/target.h"
 
 struct event_request {
     const char *name; // Static or interned.

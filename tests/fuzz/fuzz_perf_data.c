@@ -1,6 +1,6 @@
 #include "tests/fuzz/target.h"
 
-#include "collector/perf_data/reader.h"
+#include "collector/import/perf_data/reader.h"
 #include "tests/fuzz/input_over.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,7 +1,7 @@
 // Counted ranges and perf script's text, as if they were about the fuzzer's own program.
 #include "tests/fuzz/target.h"
 
-#include "collector/text/text_inputs.h"
+#include "collector/import/text/text_inputs.h"
 #include "tests/fuzz/input_over.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "tests/support/scripted_kernel.h"
 
-#include "collector/perf_data/reader.h"
+#include "collector/import/perf_data/reader.h"
 #include "core/bytes.h"
 #include "core/numbers.h"
 #include "tests/support/test.h"

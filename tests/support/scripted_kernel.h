@@ -1,9 +1,9 @@
-// A kernel for tests, behind the seam of collector/perf/kernel.h. It presents a machine of two
+// A kernel for tests, behind the seam of collector/system/kernel.h. It presents a machine of two
 // CPUs, refuses what Linux refuses on such a machine, and plays the records of a perf.data file
 // through real rings.
 #pragma once
 
-#include "collector/perf/kernel.h"
+#include "collector/system/kernel.h"
 
 struct scripted_pmu {
     const char *name;

@@ -5,10 +5,10 @@
 
 #define OPTION_LOADS "bolt-loads"
 
-static fdotap_error *write_fdata(conversion *job, FILE *out) {
+static fdotap_error *write_fdata(writer_job *job, FILE *out) {
     struct bolt_counts counts = {job->branches, job->ips,
-                                 conversion_option(job, OPTION_LOADS) ? job->accesses : NULL,
-                                 conversion_event_name(job)};
+                                 writer_job_option(job, OPTION_LOADS) ? job->accesses : NULL,
+                                 writer_job_event_name(job)};
     g_autoptr(fdata) profile = NULL;
     TRY(bolt_profile_build(job->binary, &counts, &profile));
     fdata_write(profile, out);
@@ -16,7 +16,7 @@ static fdotap_error *write_fdata(conversion *job, FILE *out) {
 }
 
 // Addresses need no symbols, but telling the impossible branches does. Without symbols, all stay.
-static GArray *possible_branches(const conversion *job) {
+static GArray *possible_branches(const writer_job *job) {
     g_autoptr(bolt_program) program = NULL;
     g_autoptr(fdotap_error) unchecked = bolt_program_open(job->binary, &program)
                                             ?: bolt_program_find_blocks(program, job->branches);
@@ -33,12 +33,12 @@ static GArray *possible_branches(const conversion *job) {
     return possible;
 }
 
-static fdotap_error *write_preagg(conversion *job, FILE *out) {
+static fdotap_error *write_preagg(writer_job *job, FILE *out) {
     g_autoptr(GArray) branches = job->branches->len ? possible_branches(job) : NULL;
     if (!(branches ?: job->ips)->len)
         return bolt_no_samples(job->binary);
     preagg_write(&(struct bolt_counts){branches, branches ? NULL : job->ips,
-                                       .event = conversion_event_name(job)},
+                                       .event = writer_job_event_name(job)},
                  out);
     return NULL;
 }

@@ -1,9 +1,9 @@
 #include "writer/bolt/functions.h"
 
 #include "core/numbers.h"
+#include "core/sorted.h"
 #include "symbolizer/frames.h"
 #include "symbolizer/plt.h"
-#include "symbolizer/sorted.h"
 
 #include <string.h>
 

@@ -8,7 +8,7 @@
 #include "writer/bolt/fdata.h"
 #include "writer/bolt/program.h"
 
-// Arrays as in a conversion. Samples count only if there are no branches.
+// Arrays as in a job. Samples count only if there are no branches.
 struct bolt_counts {
     const GArray *branches, *ips;
     const GArray *accesses; // NULL for no memory records.

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "symbolizer/bat.h"
-#include "writer/bolt/blocks.h"
-#include "writer/conversion.h"
+#include "writer/bolt/basic_blocks.h"
+#include "writer/job.h"
 
 // Sources that only pre-aggregated input has. Each gives a trace, but no record of a branch.
 #define SOURCE_UNSTATED (UINT64_MAX - 2)

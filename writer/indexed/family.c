@@ -28,10 +28,10 @@ static fdotap_error *check_threshold(const char *value) {
     return error_new(FDOTAP_ERR_USAGE, "'%s' is not a number of 0 or more", value);
 }
 
-static fdotap_error *write_memprof(conversion *job, FILE *out) {
-    uint32_t version = parse_version(conversion_option(job, OPTION_MEMPROF_VERSION) ?: "3");
+static fdotap_error *write_memprof(writer_job *job, FILE *out) {
+    uint32_t version = parse_version(writer_job_option(job, OPTION_MEMPROF_VERSION) ?: "3");
     g_autoptr(memprof) profile = memprof_new();
-    if (!conversion_option(job, OPTION_MEMPROF_FULL_SCHEMA))
+    if (!writer_job_option(job, OPTION_MEMPROF_FULL_SCHEMA))
         profile->schema = MEMPROF_SCHEMA_HOT_COLD;
     TRY(memprof_from_recording(job, version >= MEMPROF_VERSION_STATIC_DATA, profile));
     return indexed_write_memprof(profile, version, out);

@@ -31,11 +31,11 @@ static int compare_addresses(const void *a, const void *b) {
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static uint64_t call_address(const conversion *job, uint64_t return_offset) {
-    return conversion_address(job, return_offset - 1);
+static uint64_t call_address(const writer_job *job, uint64_t return_offset) {
+    return writer_job_address(job, return_offset - 1);
 }
 
-static fdotap_error *find_calls(const conversion *job, debug_info *info, const GPtrArray *contexts,
+static fdotap_error *find_calls(const writer_job *job, debug_info *info, const GPtrArray *contexts,
                                 struct calls *ret) {
     g_autoptr(GHashTable) seen = g_hash_table_new(g_int64_hash, g_int64_equal);
     ret->addresses = g_array_new(false, false, sizeof(uint64_t));
@@ -98,7 +98,7 @@ static void free_source_context(void *data) {
 }
 
 // struct source_context, in the order of `recorded`.
-static GPtrArray *pool_by_source(const conversion *job, struct calls *calls,
+static GPtrArray *pool_by_source(const writer_job *job, struct calls *calls,
                                  const GPtrArray *recorded) {
     GPtrArray *pooled = g_ptr_array_new_with_free_func(free_source_context);
     g_autoptr(GHashTable) by_frames = g_hash_table_new(g_bytes_hash, g_bytes_equal);
@@ -124,10 +124,10 @@ static GPtrArray *pool_by_source(const conversion *job, struct calls *calls,
     return pooled;
 }
 
-static struct memprof_thresholds chosen_thresholds(const conversion *job) {
+static struct memprof_thresholds chosen_thresholds(const writer_job *job) {
     struct memprof_thresholds thresholds = MEMPROF_CLANG_THRESHOLDS;
-    const char *lifetime = conversion_option(job, OPTION_MEMPROF_COLD_LIFETIME);
-    const char *density = conversion_option(job, OPTION_MEMPROF_COLD_DENSITY);
+    const char *lifetime = writer_job_option(job, OPTION_MEMPROF_COLD_LIFETIME);
+    const char *density = writer_job_option(job, OPTION_MEMPROF_COLD_DENSITY);
     if (lifetime)
         thresholds.cold_lifetime = g_ascii_strtod(lifetime, NULL);
     if (density)
@@ -172,7 +172,7 @@ static void explain(const struct verdicts *verdicts, size_t contexts, double col
                     "(-mllvm -memprof-ave-lifetime-cold-threshold)");
 }
 
-static fdotap_error *add_contexts(const conversion *job, debug_info *info, memprof *profile) {
+static fdotap_error *add_contexts(const writer_job *job, debug_info *info, memprof *profile) {
     g_autoptr(GPtrArray) recorded = heap_contexts_sorted(&job->recorded->heap);
     __attribute__((cleanup(calls_deinit))) struct calls found = {0};
     TRY(find_calls(job, info, recorded, &found));
@@ -200,9 +200,9 @@ static fdotap_error *add_contexts(const conversion *job, debug_info *info, mempr
     return NULL;
 }
 
-fdotap_error *memprof_from_recording(conversion *job, bool with_static_data, memprof *profile) {
-    struct debug_search search = {conversion_option(job, OPTION_DEBUG_DIR),
-                                  conversion_option(job, OPTION_DEBUG_FILE)};
+fdotap_error *memprof_from_recording(writer_job *job, bool with_static_data, memprof *profile) {
+    struct debug_search search = {writer_job_option(job, OPTION_DEBUG_DIR),
+                                  writer_job_option(job, OPTION_DEBUG_FILE)};
     g_autoptr(debug_info) info = NULL;
     TRY(debug_info_open(job->binary, &search, &info));
     size_t variables = with_static_data ? memprof_add_static_data(job, info, profile) : 0;

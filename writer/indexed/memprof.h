@@ -4,7 +4,7 @@
 // and deep ones share their callers.
 #pragma once
 
-#include "writer/conversion.h"
+#include "writer/job.h"
 
 struct memprof_frame {
     uint64_t function;    // memprof_function_id of the linkage name.
@@ -88,7 +88,7 @@ void memprof_add_cold_data(memprof *profile, const char *symbol);
 // For the summary of version 4. The default is MEMPROF_CLANG_THRESHOLDS.
 void memprof_set_thresholds(memprof *profile, const struct memprof_thresholds *thresholds);
 
-// The options of `--memprof`, for conversion_option.
+// The options of `--memprof`, for writer_job_option.
 #define OPTION_MEMPROF_VERSION "memprof-version"
 #define OPTION_MEMPROF_FULL_SCHEMA "memprof-full-schema"
 #define OPTION_MEMPROF_COLD_LIFETIME "memprof-cold-lifetime"
@@ -96,4 +96,4 @@ void memprof_set_thresholds(memprof *profile, const struct memprof_thresholds *t
 
 // Fills an empty profile from the recorded heap contexts and, if `with_static_data`, from the
 // accesses to static data. A profile that would stay empty is FDOTAP_ERR_NO_SAMPLES.
-fdotap_error *memprof_from_recording(conversion *job, bool with_static_data, memprof *profile);
+fdotap_error *memprof_from_recording(writer_job *job, bool with_static_data, memprof *profile);

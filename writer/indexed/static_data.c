@@ -16,7 +16,7 @@ struct variables {
 };
 
 // Hardware events report only slow loads, and miss a hot variable that stays in the cache.
-static bool can_prove_cold(const conversion *job) {
+static bool can_prove_cold(const writer_job *job) {
     uint64_t accesses = 0;
     for (size_t i = 0; i < job->accesses->len; i++)
         add_weighted(&accesses, g_array_index(job->accesses, struct access_count, i).count, 1);
@@ -59,7 +59,7 @@ static bool is_own_name(const char *name) {
     return *name && !strchr(name, '@');
 }
 
-size_t memprof_add_static_data(const conversion *job, debug_info *info, memprof *profile) {
+size_t memprof_add_static_data(const writer_job *job, debug_info *info, memprof *profile) {
     g_autoptr(symbols) index = symbols_load(job->binary, debug_info_symbol_file(info)->elf);
     struct variables variables = {0};
     variables.all = symbols_data(index, &variables.count);

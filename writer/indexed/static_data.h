@@ -6,4 +6,4 @@
 #include "writer/indexed/memprof.h"
 
 // Returns the number of variables that it found touched.
-size_t memprof_add_static_data(const conversion *job, debug_info *info, memprof *profile);
+size_t memprof_add_static_data(const writer_job *job, debug_info *info, memprof *profile);

@@ -63,7 +63,7 @@ static void find_main_callers(struct builder *b) {
     }
 }
 
-fdotap_error *call_graph_build(const conversion *job, const symbols *index, GArray **ret) {
+fdotap_error *call_graph_build(const writer_job *job, const symbols *index, GArray **ret) {
     g_autoptr(decoder) code = NULL;
     TRY(decoder_open(job->binary, &code));
     size_t count;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "symbolizer/symbols.h"
-#include "writer/conversion.h"
+#include "writer/job.h"
 
 struct call_node {
     const struct symbol *symbol;
@@ -16,4 +16,4 @@ struct call_node {
 };
 
 // An array of struct call_node, one for each function of `index`, by address.
-fdotap_error *call_graph_build(const conversion *job, const symbols *index, GArray **ret);
+fdotap_error *call_graph_build(const writer_job *job, const symbols *index, GArray **ret);

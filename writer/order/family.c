@@ -22,10 +22,10 @@ static void put_name(const struct call_node *node, GHashTable *written, FILE *ou
         fprintf(out, "%s\n", name);
 }
 
-static fdotap_error *write_order(conversion *job, FILE *out) {
+static fdotap_error *write_order(writer_job *job, FILE *out) {
     const char *path = job->binary->path;
-    struct debug_search search = {conversion_option(job, OPTION_DEBUG_DIR),
-                                  conversion_option(job, OPTION_DEBUG_FILE)};
+    struct debug_search search = {writer_job_option(job, OPTION_DEBUG_DIR),
+                                  writer_job_option(job, OPTION_DEBUG_FILE)};
     g_autoptr(debug_info) info = NULL;
     TRY(debug_info_open(job->binary, &search, &info));
     g_autoptr(symbols) index = symbols_load(job->binary, debug_info_symbol_file(info)->elf);

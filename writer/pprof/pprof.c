@@ -3,7 +3,7 @@
 #include "core/numbers.h"
 #include "symbolizer/demangle.h"
 #include "writer/pprof/protobuf.h"
-#include "writer/report/view.h"
+#include "writer/view.h"
 
 #include <inttypes.h>
 
@@ -241,7 +241,7 @@ static fdotap_error *write_gzipped(const GString *data, FILE *out) {
                : error_new(FDOTAP_ERR_SYSTEM, "cannot compress the profile: %s", zError(status));
 }
 
-fdotap_error *pprof_write(conversion *job, FILE *out) {
+fdotap_error *pprof_write(writer_job *job, FILE *out) {
     g_autoptr(GPtrArray) views = NULL;
     TRY(views_around(job, &views));
     g_autoptr(GString) profile = g_string_new(NULL), message = g_string_new(NULL),

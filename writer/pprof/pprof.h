@@ -8,8 +8,8 @@
 // A recording has no call stacks, so a sample's stack is its inline stack alone.
 #pragma once
 
-#include "writer/conversion.h"
+#include "writer/job.h"
 
 #include <stdio.h>
 
-fdotap_error *pprof_write(conversion *job, FILE *out);
+fdotap_error *pprof_write(writer_job *job, FILE *out);

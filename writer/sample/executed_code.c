@@ -2,7 +2,7 @@
 
 #include "core/log.h"
 #include "core/numbers.h"
-#include "symbolizer/sorted.h"
+#include "core/sorted.h"
 #include "symbolizer/symbol_table.h"
 #include "writer/binary_choice.h"
 #include "writer/sample/sampled_functions.h"
@@ -56,9 +56,9 @@ static bool has_symbol(const elf_file *file, const char *name) {
     return false;
 }
 
-static fdotap_error *open_binary(const conversion *job, executed_code *code) {
-    struct debug_search search = {conversion_option(job, OPTION_DEBUG_DIR),
-                                  conversion_option(job, OPTION_DEBUG_FILE)};
+static fdotap_error *open_binary(const writer_job *job, executed_code *code) {
+    struct debug_search search = {writer_job_option(job, OPTION_DEBUG_DIR),
+                                  writer_job_option(job, OPTION_DEBUG_FILE)};
     TRY(debug_info_open(job->binary, &search, &code->debug));
     const elf_file *symbol_file = debug_info_symbol_file(code->debug);
     TRY(refuse_pseudo_probes(job->binary, code->path));
@@ -113,7 +113,7 @@ static void decode_range(executed_code *code, const decoder *decode, struct code
     }
 }
 
-static fdotap_error *decode_ranges(const conversion *job, executed_code *code,
+static fdotap_error *decode_ranges(const writer_job *job, executed_code *code,
                                    const GArray *ranges) {
     g_autoptr(decoder) decode = NULL;
     TRY(decoder_open(job->binary, &decode));
@@ -140,7 +140,7 @@ static fdotap_error *decode_ranges(const conversion *job, executed_code *code,
                               INLINE_STACKS_STATEMENTS, &code->stacks);
 }
 
-static fdotap_error *decode_functions(const conversion *job, executed_code *code) {
+static fdotap_error *decode_functions(const writer_job *job, executed_code *code) {
     g_autoptr(GArray) ranges = NULL;
     TRY(sampled_functions_find(job, code->debug, code->symbols, &ranges));
     TRY(decode_ranges(job, code, ranges));
@@ -174,7 +174,7 @@ static void add_branch(executed_code *code, struct counted_branch branch) {
         g_array_append_val(all, branch);
 }
 
-static void count_branches(const conversion *job, executed_code *code) {
+static void count_branches(const writer_job *job, executed_code *code) {
     size_t count = code->instructions->len;
     g_autofree uint32_t *stretches = number_stretches(code);
     g_autofree __int128 *changes = g_new0(__int128, count + 1);
@@ -215,7 +215,7 @@ static void count_branches(const conversion *job, executed_code *code) {
 }
 
 // Samples pile up behind slow instructions, but all of a block's instructions run equally often.
-static void estimate_from_samples(const conversion *job, executed_code *code) {
+static void estimate_from_samples(const writer_job *job, executed_code *code) {
     for (guint i = 0; i < job->ips->len; i++) {
         const struct ip_count *sample = &g_array_index(job->ips, struct ip_count, i);
         uint32_t index = executed_code_find(code, sample->address);
@@ -265,7 +265,7 @@ static fdotap_error *check_coverage(const executed_code *code) {
     return inline_stacks_require_decl_lines(code->stacks);
 }
 
-static fdotap_error *analyze(conversion *job, void **ret) {
+static fdotap_error *analyze(writer_job *job, void **ret) {
     g_autoptr(executed_code) code = g_new(executed_code, 1);
     *code = (executed_code){
         .path = job->binary->path,
@@ -293,7 +293,7 @@ static void free_analysis(void *pointer) {
     executed_code_free(pointer);
 }
 
-fdotap_error *executed_code_of(conversion *job, const executed_code **ret) {
+fdotap_error *executed_code_of(writer_job *job, const executed_code **ret) {
     static const struct analysis analysis = {analyze, free_analysis};
-    return conversion_analysis(job, &analysis, (void **)ret);
+    return writer_job_analysis(job, &analysis, (void **)ret);
 }

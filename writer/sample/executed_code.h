@@ -8,7 +8,7 @@
 #include "symbolizer/inline_stacks.h"
 #include "symbolizer/instructions.h"
 #include "symbolizer/symbols.h"
-#include "writer/conversion.h"
+#include "writer/job.h"
 
 #define NO_INSTRUCTION UINT32_MAX
 
@@ -45,8 +45,8 @@ typedef struct executed_code {
     bool is_flow_sensitive; // Built with LLVM's -enable-fs-discriminator.
 } executed_code;
 
-// Done once for each conversion, which owns the result.
-fdotap_error *executed_code_of(conversion *job, const executed_code **ret);
+// Done once for each job, which owns the result.
+fdotap_error *executed_code_of(writer_job *job, const executed_code **ret);
 
 static inline struct counted_instruction *instruction_at(const executed_code *code, size_t index) {
     return &g_array_index(code->instructions, struct counted_instruction, index);

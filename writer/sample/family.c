@@ -66,10 +66,10 @@ static fdotap_error *check_gcov_version(const char *text) {
                            "use 1 (GCC 5 to 11), 2 (GCC 12 to 15), 3 (GCC 16) or llvm");
 }
 
-static fdotap_error *write_gcov(conversion *job, FILE *out) {
+static fdotap_error *write_gcov(writer_job *job, FILE *out) {
     const executed_code *code;
     TRY(executed_code_of(job, &code));
-    const char *asked = conversion_option(job, OPTION_GCOV_VERSION);
+    const char *asked = writer_job_option(job, OPTION_GCOV_VERSION);
     uint32_t natural = gcov_version_read_by(main_producer(code));
     uint32_t version = asked ? parse_gcov_version(asked) : natural;
     if (!version)
@@ -100,31 +100,31 @@ static fdotap_error *write_gcov(conversion *job, FILE *out) {
     return write_profile(profile, code, out);
 }
 
-static fdotap_error *write_llvm_as(conversion *job, struct sample_encoding encoding, FILE *out) {
+static fdotap_error *write_llvm_as(writer_job *job, struct sample_encoding encoding, FILE *out) {
     const executed_code *code;
     TRY(executed_code_of(job, &code));
     struct llvm_recipe recipe = {
-        .sums_totals = conversion_option(job, OPTION_LLVM_SUM_TOTALS),
-        .trims_cold = conversion_option(job, OPTION_LLVM_TRIM_COLD),
+        .sums_totals = writer_job_option(job, OPTION_LLVM_SUM_TOTALS),
+        .trims_cold = writer_job_option(job, OPTION_LLVM_TRIM_COLD),
     };
     g_autoptr(sample_profile) profile = llvm_profile_of(code, recipe, encoding);
     if (encoding.format == SAMPLE_LLVM_EXTBINARY && !encoding.partial &&
-        !conversion_option(job, OPTION_LLVM_NO_SYMBOL_LIST))
+        !writer_job_option(job, OPTION_LLVM_NO_SYMBOL_LIST))
         llvm_profile_list_symbols(profile, code);
     return write_profile(profile, code, out);
 }
 
-static fdotap_error *write_llvm(conversion *job, FILE *out) {
+static fdotap_error *write_llvm(writer_job *job, FILE *out) {
     struct sample_encoding encoding = {
         .format = SAMPLE_LLVM_EXTBINARY,
-        .md5 = conversion_option(job, OPTION_LLVM_MD5),
-        .compressed = conversion_option(job, OPTION_LLVM_COMPRESS),
-        .partial = conversion_option(job, OPTION_LLVM_PARTIAL),
+        .md5 = writer_job_option(job, OPTION_LLVM_MD5),
+        .compressed = writer_job_option(job, OPTION_LLVM_COMPRESS),
+        .partial = writer_job_option(job, OPTION_LLVM_PARTIAL),
     };
     return write_llvm_as(job, encoding, out);
 }
 
-static fdotap_error *write_llvm_text(conversion *job, FILE *out) {
+static fdotap_error *write_llvm_text(writer_job *job, FILE *out) {
     return write_llvm_as(job, (struct sample_encoding){.format = SAMPLE_LLVM_TEXT}, out);
 }
 

@@ -1,7 +1,7 @@
 #include "writer/sample/sampled_functions.h"
 
 #include "core/numbers.h"
-#include "symbolizer/sorted.h"
+#include "core/sorted.h"
 #include "writer/sample/names.h"
 
 #include <xxhash.h>
@@ -77,7 +77,7 @@ static void join_overlaps(GArray *ranges) {
     g_array_set_size(ranges, kept);
 }
 
-fdotap_error *sampled_functions_find(const conversion *job, debug_info *debug, const symbols *index,
+fdotap_error *sampled_functions_find(const writer_job *job, debug_info *debug, const symbols *index,
                                      GArray **ret) {
     size_t count;
     const struct symbol *functions = symbols_functions(index, &count);

@@ -3,11 +3,11 @@
 
 #include "symbolizer/inline_stacks.h"
 #include "symbolizer/symbols.h"
-#include "writer/conversion.h"
+#include "writer/job.h"
 
 // The ranges (struct code_range, ascending and disjoint) of every function that a count touches,
 // and of every function whose name has the same stem.
-fdotap_error *sampled_functions_find(const conversion *job, debug_info *debug, const symbols *index,
+fdotap_error *sampled_functions_find(const writer_job *job, debug_info *debug, const symbols *index,
                                      GArray **ret);
 
 // Adds the parts of these functions that only DWARF knows of, and returns whether there were any.

@@ -1,6 +1,6 @@
 // A program's code is untrusted. What the interpreter's own decoder accepts, Zydis must accept too,
 // with the same length and the same view of whether it branches.
-#include "collector/lookahead/x86_64/models.h"
+#include "collector/lookahead/interpreter/x86_64/models.h"
 #include "tests/fuzz/target.h"
 
 #include <stdlib.h>

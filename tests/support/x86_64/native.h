@@ -3,7 +3,7 @@
 // other.
 #pragma once
 
-#include "collector/lookahead/x86_64/models.h"
+#include "collector/lookahead/interpreter/x86_64/models.h"
 
 enum {
     BENCH_CODE = 0x30000000,

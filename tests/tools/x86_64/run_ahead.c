@@ -2,7 +2,7 @@
 // --compare it then single-steps the real thread, which must take the same branches, run as many
 // instructions and arrive at the same registers. Prints totals as JSON, ends the command, and
 // fails if there was a difference.
-#include "collector/lookahead/x86_64/machine.h"
+#include "collector/lookahead/interpreter/x86_64/machine.h"
 
 #include <err.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 // The hardware paths, on a scripted kernel: which events are opened, and why some cannot be.
-#include "collector/aggregator.h"
-#include "collector/ordering.h"
-#include "collector/record_options.h"
-#include "collector/sources.h"
+#include "collector/aggregate/aggregator.h"
+#include "collector/aggregate/ordering.h"
+#include "collector/record/options.h"
+#include "collector/record/sources.h"
 #include "tests/support/scripted_kernel.h"
 #include "tests/support/test.h"
 

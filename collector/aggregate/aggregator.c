@@ -1,0 +1,160 @@
+#include "collector/aggregate/aggregator.h"
+
+#include "collector/aggregate/branch_stacks.h"
+#include "collector/aggregate/data_accesses.h"
+#include "collector/aggregate/live_blocks.h"
+#include "collector/aggregate/process_table.h"
+
+#include <fnmatch.h>
+#include <xxhash.h>
+
+// The counters that nearly every sample touches are kept here, out of the recording's tree.
+enum tally { SAMPLES, BRANCH_ENTRIES, DATA_SAMPLES, KERNEL, UNATTRIBUTED, DROPPED, TALLIES };
+static const char *const tally_names[TALLIES] = {
+    COUNTER_SAMPLES,        COUNTER_BRANCH_ENTRIES, COUNTER_DATA_SAMPLES,
+    COUNTER_KERNEL_SAMPLES, COUNTER_UNATTRIBUTED,   COUNTER_DROPPED_ENTRIES,
+};
+
+struct aggregator {
+    struct event_sink sink;
+    struct aggregator_options options;
+    fdotap_recording *recording; // Its binaries stay for good; aggregator_take moves their counts.
+    mapped_files *files;
+    process_table *spaces;
+    branch_stacks *stacks;
+    live_blocks *blocks;
+    data_accesses *accesses;
+    uint64_t tallies[TALLIES];
+    struct count_batch ips;
+    const char *event_name; // Of the latest run of samples, and that run's length.
+    uint64_t event_samples;
+};
+
+static bool matches_any(const char *const *patterns, const char *text) {
+    if (!patterns || !*patterns)
+        return true;
+    for (; text && *patterns; patterns++)
+        if (g_str_equal(*patterns, text) || fnmatch(*patterns, text, 0) == 0)
+            return true;
+    return false;
+}
+
+bool aggregator_keeps_binary(const struct aggregator_options *options, const char *path) {
+    const char *slash = strrchr(path, '/');
+    return matches_any(options->binaries, path) ||
+           (slash && matches_any(options->binaries, slash + 1));
+}
+
+static void end_event_run(aggregator *counts) {
+    if (counts->event_name) {
+        g_autofree char *name = g_strconcat(COUNTER_EVENT_PREFIX, counts->event_name, NULL);
+        recording_count(counts->recording, name, counts->event_samples);
+    }
+    counts->event_samples = 0;
+}
+
+// As good as a coin, yet the same for the same input.
+static bool falls_in_second_half(const aggregator *counts, const struct event *event) {
+    return XXH3_64bits_withSeed(&event->time, sizeof event->time, counts->tallies[SAMPLES]) & 1;
+}
+
+static void count_ip(aggregator *counts, const struct event *event, bool is_second_half) {
+    struct location place;
+    if (event->sample.in_kernel) {
+        counts->tallies[KERNEL]++;
+    } else if (!process_table_locate(counts->spaces, event->pid, event->sample.ip, &place)) {
+        counts->tallies[UNATTRIBUTED]++;
+    } else {
+        place.binary->samples++;
+        if (event->sample.mode)
+            *count_batch_next(&counts->ips, &place.binary->ips) =
+                (struct count_row){{place.offset}, {1, is_second_half}};
+    }
+}
+
+static void count_sample(aggregator *counts, const struct event *event) {
+    const struct sample_event *sample = &event->sample;
+    if (!matches_any(counts->options.commands, process_table_name(counts->spaces, event->pid)))
+        return;
+    bool is_second_half = falls_in_second_half(counts, event);
+    counts->recording->modes |= sample->mode;
+    counts->tallies[SAMPLES]++;
+    counts->tallies[BRANCH_ENTRIES] += sample->branch_count;
+    counts->tallies[DATA_SAMPLES] += sample->access_count > 0;
+    if (sample->mode) {
+        if (sample->event_name != counts->event_name)
+            end_event_run(counts);
+        counts->event_name = sample->event_name;
+        counts->event_samples++;
+    }
+    count_ip(counts, event, is_second_half);
+    if (sample->branch_count)
+        counts->tallies[DROPPED] +=
+            branch_stacks_count(counts->stacks, event->pid, sample, is_second_half);
+    if (sample->access_count)
+        data_accesses_count(counts->accesses, counts->spaces, event->pid, sample);
+}
+
+static void take(struct event_sink *sink, const struct event *event) {
+    aggregator *counts = (aggregator *)sink;
+    live_blocks_take(counts->blocks, counts->spaces, event);
+    if (event->kind == EVENT_MAPPING || event->kind == EVENT_FORK || event->kind == EVENT_NAME ||
+        event->kind == EVENT_EXIT)
+        branch_stacks_flush(counts->stacks);
+    if (process_table_update(counts->spaces, event))
+        live_blocks_end_process(counts->blocks, event->pid);
+    if (event->kind == EVENT_SAMPLE)
+        count_sample(counts, event);
+    else if (event->kind == EVENT_COUNTER)
+        recording_count(counts->recording, event->counter.name, event->counter.value);
+}
+
+aggregator *aggregator_new(const struct aggregator_options *options) {
+    aggregator *counts = g_new(aggregator, 1);
+    *counts = (aggregator){{take}, *options, fdotap_recording_new()};
+    counts->files = mapped_files_new(counts->recording, &counts->options);
+    counts->spaces = process_table_new(counts->files, options->is_live);
+    counts->stacks = branch_stacks_new(counts->spaces);
+    counts->blocks = live_blocks_new();
+    counts->accesses = data_accesses_new();
+    return counts;
+}
+
+void aggregator_free(aggregator *counts) {
+    if (!counts)
+        return;
+    data_accesses_free(counts->accesses);
+    live_blocks_free(counts->blocks);
+    branch_stacks_free(counts->stacks);
+    process_table_free(counts->spaces);
+    mapped_files_free(counts->files);
+    fdotap_recording_free(counts->recording);
+    g_free(counts);
+}
+
+struct event_sink *aggregator_sink(aggregator *counts) {
+    return &counts->sink;
+}
+
+fdotap_recording *aggregator_take(aggregator *counts, bool is_last) {
+    if (is_last)
+        live_blocks_end_all(counts->blocks);
+    branch_stacks_flush(counts->stacks);
+    count_batch_flush(&counts->ips);
+    data_accesses_flush(counts->accesses);
+    end_event_run(counts);
+    for (size_t i = 0; i < TALLIES; i++)
+        recording_count(counts->recording, tally_names[i], counts->tallies[i]);
+    memset(counts->tallies, 0, sizeof counts->tallies);
+    process_table_sweep(counts->spaces);
+    mapped_files_sweep(counts->files);
+
+    fdotap_recording *taken = recording_take_counts(counts->recording);
+    g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(taken);
+    for (size_t i = 0; i < binaries->len; i++) {
+        const struct recorded_binary *binary = binaries->pdata[i];
+        if (!aggregator_keeps_binary(&counts->options, binary->path))
+            g_tree_remove(taken->binaries, &binary->id);
+    }
+    return taken;
+}

@@ -1,0 +1,35 @@
+// Which binary a mapping shows. For live processes it opens the file, as they see it, and holds it
+// open, so that a copy can be kept if the file is deleted, replaced or out of convert's reach.
+#pragma once
+
+#include "collector/aggregate/aggregator.h"
+
+typedef struct mapped_files mapped_files;
+
+struct mapped_file {
+    struct recorded_binary *binary;
+    char *path;        // Without " (deleted)".
+    bool is_foreign;   // Opened, and not an ELF file: generated code, or text in huge pages.
+    uint64_t entry;    // The ELF entry point, if the file could be read.
+    uint64_t inode;    // If the file could be read.
+    unsigned mappings; // That refer to it. Without any, a sweep may free it.
+    int fd;            // -1 unless a copy may still be needed.
+};
+
+// Binaries are added to `recording`. Both arguments are borrowed.
+mapped_files *mapped_files_new(fdotap_recording *recording,
+                               const struct aggregator_options *options);
+void mapped_files_free(mapped_files *files);
+
+// Whether the mapping has a file behind it, unlike [vdso] and anonymous memory.
+bool mapping_has_file(const struct mapping_event *mapping);
+
+// The file of a code mapping. Count it in `mappings` before the next call.
+struct mapped_file *mapped_files_get(mapped_files *files, uint32_t pid,
+                                     const struct mapping_event *mapping);
+
+// The program of a live process and how far from its link-time addresses it is loaded, or NULL.
+struct mapped_file *mapped_files_program(mapped_files *files, uint32_t pid, uint64_t *ret_bias);
+
+// Keeps the copies that the counts so far need, and closes files that nothing maps.
+void mapped_files_sweep(mapped_files *files);

@@ -1,0 +1,44 @@
+// The processes of a recording and what each has mapped, as of the last event taken.
+#pragma once
+
+#include "collector/aggregate/mapped_files.h"
+
+typedef struct process_table process_table;
+
+// `files` is borrowed, and must outlive the result.
+process_table *process_table_new(mapped_files *files, bool is_live);
+void process_table_free(process_table *table);
+
+// Takes EVENT_MAPPING, EVENT_FORK, EVENT_NAME and EVENT_EXIT, and learns of threads from
+// EVENT_SAMPLE. True if the event ended its process's last thread.
+bool process_table_update(process_table *table, const struct event *event);
+
+// Drops live processes that are gone although their exit was never reported.
+void process_table_sweep(process_table *table);
+
+// The name of a process's main thread, or NULL.
+const char *process_table_name(process_table *table, uint32_t pid);
+
+// Addresses `start` to `start + size` are code of `binary`, from file offset `offset`.
+struct mapped_code {
+    uint64_t start, size, offset;
+    struct recorded_binary *binary;
+};
+
+// The range that holds an address, or NULL. Valid until the next update.
+const struct mapped_code *process_table_find_code(process_table *table, uint32_t pid,
+                                                  uint64_t address);
+
+struct location {
+    struct recorded_binary *binary; // Lives as long as the aggregator.
+    uint64_t offset;
+};
+
+// False outside all binaries.
+bool process_table_locate(process_table *table, uint32_t pid, uint64_t address,
+                          struct location *ret);
+
+// `*ret` is set for REGION_STATIC alone, whichever binary it is; its offset is as ACCESS_DATA wants
+// it. Heap and stack are known only from data mappings, so sources of accesses must report those.
+enum data_region process_table_locate_data(process_table *table, uint32_t pid, uint64_t address,
+                                           struct location *ret);

@@ -1,0 +1,28 @@
+#include "collector/import/load.h"
+
+#include "collector/import/perf_data/reader.h"
+#include "core/recording_file.h"
+
+bool recording_input_recognized(const input *in) {
+    return recording_file_recognizes(in->head, in->head_size) || perf_data_recognizes(in);
+}
+
+fdotap_error *recording_load_input(input *in, fdotap_recording **ret) {
+    if (perf_data_recognizes(in))
+        return perf_data_load(in, NULL, ret);
+    if (!recording_input_recognized(in))
+        return error_with_hint(error_new(FDOTAP_ERR_BAD_MAGIC,
+                                         "%s: neither a recording nor a perf.data file", in->name),
+                               "name a file that fdotap record or perf record wrote, uncompressed");
+    g_autoptr(GBytes) contents = NULL;
+    TRY(input_contents(in, &contents));
+    return error_in(
+        recording_decode(g_bytes_get_data(contents, NULL), g_bytes_get_size(contents), ret), "%s",
+        in->name);
+}
+
+fdotap_error *fdotap_recording_load(const char *path, fdotap_recording **ret) {
+    g_autoptr(input) in = NULL;
+    TRY(input_open(path, &in));
+    return recording_load_input(in, ret);
+}

@@ -1,0 +1,116 @@
+#include "collector/import/perf_data/reader.h"
+
+#include "collector/aggregate/aggregator.h"
+#include "collector/aggregate/ordering.h"
+#include "collector/aggregate/relay.h"
+#include "collector/import/perf_data/stream.h"
+#include "core/log.h"
+
+#include <inttypes.h>
+
+// Where perf marked its passes over the rings, two of them wait to be put in order, and their size
+// follows the number of CPUs. Without marks, a fixed window has to do.
+enum { WINDOW_WITHOUT_ROUNDS = 8 << 20, WINDOW_WITH_ROUNDS = 512 << 20 };
+
+bool perf_data_recognizes(const input *in) {
+    static const char *const magics[] = {PERF_DATA_MAGIC, "2ELIFREP", "PERFFILE"};
+    for (size_t i = 0; i < G_N_ELEMENTS(magics); i++)
+        if (in->head_size >= 8 && memcmp(in->head, magics[i], 8) == 0)
+            return true;
+    return false;
+}
+
+struct loader {
+    struct event_sink filter_sink;
+    struct perf_data_filter filter;
+    relay *to_counts;
+    ordering *order;
+    uint64_t samples, first_time, last_time;
+};
+
+static bool has_enough(const struct loader *loader) {
+    return loader->filter.max_samples && loader->samples >= loader->filter.max_samples;
+}
+
+static void take_ordered(struct event_sink *sink, const struct event *event) {
+    struct loader *loader = (struct loader *)sink;
+    if (event->kind == EVENT_SAMPLE) {
+        if (has_enough(loader) || (loader->filter.pid && event->pid != loader->filter.pid))
+            return;
+        loader->samples++;
+        loader->first_time = loader->first_time ?: event->time;
+        loader->last_time = MAX(loader->last_time, event->time);
+    }
+    emit(relay_sink(loader->to_counts), event);
+}
+
+static enum stream_verdict decode(void *context, const struct file_event *event, const void *record,
+                                  size_t size) {
+    struct loader *loader = context;
+    if (!perf_record_decode(&event->layout, record, size, ordering_sink(loader->order)))
+        return STREAM_DAMAGED;
+    return has_enough(loader) ? STREAM_STOP : STREAM_GO_ON;
+}
+
+static void end_round(void *context) {
+    struct loader *loader = context;
+    ordering_set_memory_limit(loader->order, WINDOW_WITH_ROUNDS);
+    ordering_end_round(loader->order);
+}
+
+// The aggregator looks them up.
+static void before_build_ids(void *context) {
+    relay_flush(((struct loader *)context)->to_counts);
+}
+
+static fdotap_error *load(input *in, const struct perf_data_filter *filter, struct metadata *meta,
+                          fdotap_recording **ret) {
+    g_autoptr(aggregator) counts =
+        aggregator_new(&(struct aggregator_options){.build_ids = meta->build_ids});
+    g_autoptr(relay) to_counts = relay_new(aggregator_sink(counts));
+    struct loader loader = {{take_ordered}, *filter, to_counts};
+    g_autoptr(ordering) order = ordering_new(&loader.filter_sink, WINDOW_WITHOUT_ROUNDS);
+    loader.order = order;
+    struct stream_visitor visitor = {decode, end_round, before_build_ids, &loader};
+    TRY(perf_data_stream(in, meta, &visitor));
+    ordering_flush(order);
+    relay_flush(to_counts);
+    fdotap_recording *recording = *ret = aggregator_take(counts, true);
+    recording_count(recording, COUNTER_DURATION, loader.last_time - loader.first_time);
+    recording->modes = recording->modes & RECORDED_HARDWARE ?: RECORDED_TIMER;
+    uint64_t lost = recording_counter(recording, COUNTER_LOST);
+    if (lost)
+        log_warning("%s: perf lost %" PRIu64 " records, and mappings may be among them", in->name,
+                    lost);
+    return NULL;
+}
+
+fdotap_error *perf_data_load(input *in, const struct perf_data_filter *filter,
+                             fdotap_recording **ret) {
+    struct metadata meta;
+    metadata_init(&meta);
+    fdotap_error *err = load(in, filter ?: &(struct perf_data_filter){0}, &meta, ret);
+    metadata_deinit(&meta);
+    return err;
+}
+
+struct walker {
+    perf_data_record_fn *visit;
+    void *context;
+};
+
+static enum stream_verdict pass_on(void *context, const struct file_event *event,
+                                   const void *record, size_t size) {
+    const struct walker *walker = context;
+    walker->visit(&event->attr, record, size, walker->context);
+    return STREAM_GO_ON;
+}
+
+fdotap_error *perf_data_walk(input *in, perf_data_record_fn *visit, void *context) {
+    struct metadata meta;
+    metadata_init(&meta);
+    struct stream_visitor visitor = {pass_on, .context = &(struct walker){visit, context}};
+    fdotap_error *err = perf_data_stream(in, &meta, &visitor);
+    metadata_deinit(&meta);
+    return err;
+}

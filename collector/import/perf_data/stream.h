@@ -1,0 +1,21 @@
+// Cuts perf.data, in either format, into records. It decompresses, and keeps to itself the records
+// that only describe others.
+#pragma once
+
+#include "collector/import/perf_data/metadata.h"
+#include "core/input.h"
+
+enum stream_verdict { STREAM_GO_ON, STREAM_STOP, STREAM_DAMAGED };
+
+struct stream_visitor {
+    // A record of the kernel's, header included. It may be unaligned.
+    enum stream_verdict (*record)(void *context, const struct file_event *event, const void *record,
+                                  size_t size);
+    void (*end_round)(void *context);        // May be NULL.
+    void (*before_build_ids)(void *context); // Before they change in mid-stream. May be NULL.
+    void *context;
+};
+
+// Fills `meta` as it goes. Warns of a file that ends early. Errors name the input.
+fdotap_error *perf_data_stream(input *in, struct metadata *meta,
+                               const struct stream_visitor *visitor);

@@ -1,0 +1,92 @@
+#include "collector/system/open_mapping.h"
+
+#include "core/fd.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+
+#define DELETED_SUFFIX " (deleted)"
+
+void strip_deleted_suffix(char *path) {
+    if (g_str_has_suffix(path, DELETED_SUFFIX))
+        path[strlen(path) - strlen(DELETED_SUFFIX)] = '\0';
+}
+
+struct search {
+    const struct mapping_event *mapping;
+    mapping_check *accepts;
+    int fd;
+};
+
+// Takes `path_fd` over.
+static bool try_file(struct search *search, int path_fd) {
+    auto_fd int candidate = path_fd;
+    auto_fd int fd = reopen_regular_file(candidate);
+    if (fd >= 0 && search->accepts(fd, search->mapping))
+        search->fd = g_steal_fd(&fd);
+    return search->fd >= 0;
+}
+
+static bool try_link(struct search *search, int directory, const char *name) {
+    return try_file(search, openat(directory, name, O_PATH | O_CLOEXEC));
+}
+
+// The kernel reports paths without links, so a link on the way was put there since.
+static bool try_under(struct search *search, int directory, const char *root_name) {
+    auto_fd int root = openat(directory, root_name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
+    return root >= 0 && try_file(search, (int)syscall(SYS_openat2, root, search->mapping->path,
+                                                      &how, sizeof how));
+}
+
+// Without privilege, a memfd or a deleted library is reachable only while the process has it open.
+static bool try_descriptors(struct search *search, uint32_t pid) {
+    g_autofree char *path = g_strdup_printf("/proc/%u/fd", pid);
+    g_autoptr(GDir) descriptors = g_dir_open(path, 0, NULL);
+    for (const char *name; descriptors && (name = g_dir_read_name(descriptors));) {
+        g_autofree char *link = g_build_filename(path, name, NULL);
+        g_autofree char *target = g_file_read_link(link, NULL);
+        if (target && g_str_has_suffix(target, DELETED_SUFFIX) &&
+            g_str_has_prefix(target, search->mapping->path) && try_link(search, AT_FDCWD, link))
+            return true;
+    }
+    return false;
+}
+
+int open_mapping(uint32_t pid, const struct mapping_event *mapping, mapping_check *accepts) {
+    struct search search = {mapping, accepts, -1};
+    g_autofree char *path = g_strdup_printf("/proc/%u", pid);
+    g_autofree char *map_file = g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, mapping->start,
+                                                mapping->start + mapping->size);
+    auto_fd int process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (process >= 0 &&
+        (try_link(&search, process, map_file) || try_under(&search, process, "root") ||
+         try_link(&search, process, "exe") || try_descriptors(&search, pid)))
+        return search.fd;
+    try_under(&search, AT_FDCWD, "/"); // A short process is gone by now.
+    return search.fd;
+}
+
+char *process_program(uint32_t pid, uint64_t *ret_entry) {
+    g_autofree char *vector_path = g_strdup_printf("/proc/%u/auxv", pid);
+    g_autofree char *link = g_strdup_printf("/proc/%u/exe", pid);
+    g_autofree Elf64_auxv_t *vector = NULL;
+    gsize size = 0;
+    if (!g_file_get_contents(vector_path, (char **)&vector, &size, NULL))
+        return NULL;
+    for (size_t i = 0; i < size / sizeof *vector; i++) {
+        if (vector[i].a_type == AT_ENTRY) {
+            *ret_entry = vector[i].a_un.a_val;
+            return g_file_read_link(link, NULL);
+        }
+    }
+    return NULL;
+}
+
+bool process_exists(uint32_t pid) {
+    g_autofree char *path = g_strdup_printf("/proc/%u", pid);
+    return access(path, F_OK) == 0;
+}

@@ -1,0 +1,17 @@
+// Opens the files behind a live process's mappings. The process chooses their names and contents,
+// and we may be root: names resolve inside its own root, and only regular files are ever opened.
+#pragma once
+
+#include "collector/events.h"
+
+// Removes the mark that the kernel puts after the name of a deleted file.
+void strip_deleted_suffix(char *path);
+
+// A descriptor for reading that `accepts` the file, or -1. Tries each way to reach it in turn.
+typedef bool mapping_check(int fd, const struct mapping_event *mapping);
+int open_mapping(uint32_t pid, const struct mapping_event *mapping, mapping_check *accepts);
+
+// The path of the process's program and the address of its entry point, or NULL.
+char *process_program(uint32_t pid, uint64_t *ret_entry);
+
+bool process_exists(uint32_t pid);

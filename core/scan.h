@@ -1,0 +1,32 @@
+// The one scanner of numbers in text. strtoull would also take blanks and a sign, hides an
+// overflow, needs a NUL, and is slow.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Reads digits of base 10 or 16 up to `end`, which is NULL for NUL-ended text, and advances `*text`
+// past them. False, with nothing changed, if there are none or the number is too large.
+static inline bool scan_digits(const char **text, const char *end, unsigned base, uint64_t *ret) {
+    // clang-format off
+    static const uint8_t value_plus_one[256] = {
+        ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+        ['A'] = 11, 12, 13, 14, 15, 16,
+        ['a'] = 11, 12, 13, 14, 15, 16};
+    // clang-format on
+    const char *next = *text;
+    uint64_t value = 0;
+    for (; next != end; next++) {
+        unsigned digit = value_plus_one[(uint8_t)*next] - 1U;
+        if (digit >= base)
+            break;
+        if (value > UINT64_MAX / base || __builtin_add_overflow(value * base, digit, &value))
+            return false;
+    }
+    if (next == *text)
+        return false;
+    *text = next;
+    *ret = value;
+    return true;
+}
