@@ -1,5 +1,18 @@
 #include "collector/events.h"
 
+bool mapping_has_file(const struct mapping_event *mapping) {
+    static const char *const anonymous[] = {"[", "//", "/anon_hugepage", "/dev/zero", "/SYSV"};
+    for (size_t i = 0; i < G_N_ELEMENTS(anonymous); i++)
+        if (g_str_has_prefix(mapping->path, anonymous[i]))
+            return false;
+    return *mapping->path;
+}
+
+void strip_deleted_suffix(char *path) {
+    if (g_str_has_suffix(path, DELETED_SUFFIX))
+        path[strlen(path) - strlen(DELETED_SUFFIX)] = '\0';
+}
+
 struct borrowed {
     const void **pointer;
     size_t size;
@@ -23,6 +36,9 @@ static inline void find_borrowed(struct event *event, struct borrowed parts[stat
         break;
     case EVENT_NAME:
         parts[0] = borrowed_text(&event->name.text);
+        break;
+    case EVENT_SNAPSHOT:
+        parts[0] = borrowed_text(&event->snapshot.program);
         break;
     case EVENT_COUNTER:
         parts[0] = borrowed_text(&event->counter.name);

@@ -35,9 +35,25 @@ struct mapping_event {
     uint64_t start, size, offset;
     const char *path; // As the process sees it, with the kernel's " (deleted)".
     bool is_code;
+    bool is_excluded; // Set by the filter: the code is there, but nothing may be attributed to it.
     uint32_t device_major, device_minor; // With the inode, zero if unknown.
     uint64_t inode;
     struct binary_id build_id; // Size 0 if unknown.
+};
+
+// Whether the mapping has a file behind it, unlike [vdso] and anonymous memory.
+bool mapping_has_file(const struct mapping_event *mapping);
+
+// Removes the mark that the kernel puts after the name of a deleted file.
+#define DELETED_SUFFIX " (deleted)"
+void strip_deleted_suffix(char *path);
+
+// A running process as /proc shows it, at first sight or again. Its name and all of its mappings
+// follow as events of the same time, and replace the earlier ones. Its heap blocks live on.
+struct snapshot_event {
+    uint32_t parent_pid;
+    uint64_t image; // Changes with an exec, and when another process gets the id; 0 if unknown.
+    const char *program; // The path of its executable; empty if unknown.
 };
 
 struct allocation_event {
@@ -52,7 +68,8 @@ enum event_kind {
     EVENT_MAPPING,
     EVENT_FORK, // A thread if `parent_pid` equals `pid`.
     EVENT_NAME, // An exec or a rename.
-    EVENT_EXIT, // Of one thread.
+    EVENT_EXIT, // Of one thread, or of all that are left if `tid` is 0.
+    EVENT_SNAPSHOT,
     EVENT_COUNTER,
     EVENT_ALLOCATION,
     EVENT_FREE, // Only `allocation.address` is set.
@@ -65,10 +82,11 @@ struct event {
     union {
         struct sample_event sample;
         struct mapping_event mapping;
+        struct snapshot_event snapshot;
         struct allocation_event allocation;
         struct {
             uint32_t parent_pid, parent_tid;
-            bool is_existing; // It ran before the recording, and its own mappings follow.
+            bool is_existing; // In perf.data only: it ran before, and its own mappings follow.
         } fork;
         struct {
             const char *text;

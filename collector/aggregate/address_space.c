@@ -10,7 +10,7 @@ enum { MAX_RANGES = 1 << 16 };
 struct range {
     struct mapped_code span;
     struct mapped_file *file; // NULL for data, and for code that has no file.
-    bool is_program;
+    bool is_program, is_excluded;
     enum data_region region; // Of data. REGION_STATIC means: part of the file with `path_hash`.
     unsigned path_hash;
 };
@@ -182,12 +182,24 @@ static void map_data(struct address_space *space, struct range range,
     replace(space->data, range);
 }
 
+// An excluded file is never opened, but it takes the place of what was there.
+static void map_excluded_file(struct address_space *space, struct range range, const char *path) {
+    space->has_program |= !is_named_like_library(path);
+    unmap(space->data, range.span.start, end_of(&range));
+    replace(space->code, range);
+}
+
 void address_space_map(struct address_space *space, mapped_files *files, uint32_t pid,
                        const struct mapping_event *mapping, bool is_live) {
     uint64_t start = mapping->start, end = saturating_add(start, mapping->size);
-    struct range range = {{start, end - start, mapping->offset}};
+    struct range range = {.span = {start, end - start, mapping->offset},
+                          .is_excluded = mapping->is_excluded};
     if (start == end)
         return;
+    if (mapping->is_excluded && mapping_has_file(mapping)) {
+        map_excluded_file(space, range, mapping->path);
+        return;
+    }
     if (mapping->is_code && mapping_has_file(mapping))
         range.file = mapped_files_get(files, pid, mapping);
     if (range.file && range.file->is_foreign)
@@ -213,7 +225,7 @@ void address_space_map(struct address_space *space, mapped_files *files, uint32_
     struct range *placed = find_range(space->code, start);
     if (range.file)
         adopt_by_neighbour(find_range(space->code, start - 1), placed);
-    else if (is_live && (fills_huge_pages(&range) || !space->has_program))
+    else if (is_live && !range.is_excluded && (fills_huge_pages(&range) || !space->has_program))
         adopt_by_headers(space, files, pid, &range);
     else
         adopt_by_neighbour(placed, find_range(space->code, start - 1));
@@ -223,6 +235,17 @@ const struct mapped_code *address_space_find_code(const struct address_space *sp
                                                   uint64_t address) {
     const struct range *range = find_range(space->code, address);
     return range && range->file ? &range->span : NULL;
+}
+
+bool address_space_is_excluded(const struct address_space *space, uint64_t address) {
+    const struct range *range = find_range(space->code, address);
+    return range && range->is_excluded;
+}
+
+void address_space_list_binaries(const struct address_space *space, GHashTable *set) {
+    for (size_t i = 0; i < space->code->len; i++)
+        if (range_at(space->code, i)->file)
+            g_hash_table_add(set, range_at(space->code, i)->span.binary);
 }
 
 // Whether `address` is in the image that `code` is part of, going by the file's own headers.

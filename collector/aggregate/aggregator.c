@@ -5,7 +5,6 @@
 #include "collector/aggregate/live_blocks.h"
 #include "collector/aggregate/process_table.h"
 
-#include <fnmatch.h>
 #include <xxhash.h>
 
 // The counters that nearly every sample touches are kept here, out of the recording's tree.
@@ -18,7 +17,7 @@ static const char *const tally_names[TALLIES] = {
 struct aggregator {
     struct event_sink sink;
     struct aggregator_options options;
-    fdotap_recording *recording; // Its binaries stay for good; aggregator_take moves their counts.
+    fdotap_recording *recording; // aggregator_take moves its counts, and keeps the binaries in use.
     mapped_files *files;
     process_table *spaces;
     branch_stacks *stacks;
@@ -29,21 +28,6 @@ struct aggregator {
     const char *event_name; // Of the latest run of samples, and that run's length.
     uint64_t event_samples;
 };
-
-static bool matches_any(const char *const *patterns, const char *text) {
-    if (!patterns || !*patterns)
-        return true;
-    for (; text && *patterns; patterns++)
-        if (g_str_equal(*patterns, text) || fnmatch(*patterns, text, 0) == 0)
-            return true;
-    return false;
-}
-
-bool aggregator_keeps_binary(const struct aggregator_options *options, const char *path) {
-    const char *slash = strrchr(path, '/');
-    return matches_any(options->binaries, path) ||
-           (slash && matches_any(options->binaries, slash + 1));
-}
 
 static void end_event_run(aggregator *counts) {
     if (counts->event_name) {
@@ -63,7 +47,8 @@ static void count_ip(aggregator *counts, const struct event *event, bool is_seco
     if (event->sample.in_kernel) {
         counts->tallies[KERNEL]++;
     } else if (!process_table_locate(counts->spaces, event->pid, event->sample.ip, &place)) {
-        counts->tallies[UNATTRIBUTED]++;
+        if (!process_table_is_excluded(counts->spaces, event->pid, event->sample.ip))
+            counts->tallies[UNATTRIBUTED]++;
     } else {
         place.binary->samples++;
         if (event->sample.mode)
@@ -74,8 +59,6 @@ static void count_ip(aggregator *counts, const struct event *event, bool is_seco
 
 static void count_sample(aggregator *counts, const struct event *event) {
     const struct sample_event *sample = &event->sample;
-    if (!matches_any(counts->options.commands, process_table_name(counts->spaces, event->pid)))
-        return;
     bool is_second_half = falls_in_second_half(counts, event);
     counts->recording->modes |= sample->mode;
     counts->tallies[SAMPLES]++;
@@ -99,7 +82,7 @@ static void take(struct event_sink *sink, const struct event *event) {
     aggregator *counts = (aggregator *)sink;
     live_blocks_take(counts->blocks, counts->spaces, event);
     if (event->kind == EVENT_MAPPING || event->kind == EVENT_FORK || event->kind == EVENT_NAME ||
-        event->kind == EVENT_EXIT)
+        event->kind == EVENT_EXIT || event->kind == EVENT_SNAPSHOT)
         branch_stacks_flush(counts->stacks);
     if (process_table_update(counts->spaces, event))
         live_blocks_end_process(counts->blocks, event->pid);
@@ -136,6 +119,22 @@ struct event_sink *aggregator_sink(aggregator *counts) {
     return &counts->sink;
 }
 
+// A recorder that runs for months sees binaries come and go without end. None has counts now.
+static void forget_unused_binaries(aggregator *counts) {
+    g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
+    mapped_files_list_binaries(counts->files, used);
+    process_table_list_binaries(counts->spaces, used);
+    live_blocks_list_binaries(counts->blocks, used);
+    data_accesses_keep_only(counts->accesses, used);
+    g_autoptr(GPtrArray) unused = g_ptr_array_new();
+    for (GTreeNode *node = g_tree_node_first(counts->recording->binaries); node;
+         node = g_tree_node_next(node))
+        if (!g_hash_table_contains(used, g_tree_node_value(node)))
+            g_ptr_array_add(unused, g_tree_node_key(node));
+    for (size_t i = 0; i < unused->len; i++)
+        g_tree_remove(counts->recording->binaries, unused->pdata[i]);
+}
+
 fdotap_recording *aggregator_take(aggregator *counts, bool is_last) {
     if (is_last)
         live_blocks_end_all(counts->blocks);
@@ -150,11 +149,10 @@ fdotap_recording *aggregator_take(aggregator *counts, bool is_last) {
     mapped_files_sweep(counts->files);
 
     fdotap_recording *taken = recording_take_counts(counts->recording);
-    g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(taken);
-    for (size_t i = 0; i < binaries->len; i++) {
-        const struct recorded_binary *binary = binaries->pdata[i];
-        if (!aggregator_keeps_binary(&counts->options, binary->path))
-            g_tree_remove(taken->binaries, &binary->id);
-    }
+    forget_unused_binaries(counts);
     return taken;
+}
+
+fdotap_recording *aggregator_preview_heap(const aggregator *counts) {
+    return live_blocks_preview(counts->blocks);
 }

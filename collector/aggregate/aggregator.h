@@ -11,15 +11,9 @@ struct aggregator_options {
     bool is_live;
     // Where to keep copies of sampled binaries that `convert` could not find by path. Or NULL.
     const char *cache_directory;
-    // Shell patterns, each list NULL-ended or NULL for all. A sample counts if its process's name
-    // matches `commands`; only binaries whose path or base name matches `binaries` are kept.
-    const char *const *commands, *const *binaries;
     // Path to struct binary_id, for mappings that carry no build id. Borrowed; or NULL.
     GHashTable *build_ids;
 };
-
-// Whether the filter on binaries lets this path through.
-bool aggregator_keeps_binary(const struct aggregator_options *options, const char *path);
 
 // What the options point to must outlive the aggregator.
 aggregator *aggregator_new(const struct aggregator_options *options);
@@ -31,3 +25,7 @@ struct event_sink *aggregator_sink(aggregator *counts);
 // Hands over what was counted since the last call. Processes and mappings stay, so counting goes
 // on. With `is_last`, heap blocks that are still alive end now.
 fdotap_recording *aggregator_take(aggregator *counts, bool is_last);
+
+// The heap blocks that are still alive, as if they ended now. They live on in the aggregator, so
+// the result belongs in a checkpoint only, which the next one replaces.
+fdotap_recording *aggregator_preview_heap(const aggregator *counts);

@@ -178,6 +178,14 @@ static void move_tally(const struct site *site, enum data_region region, uint64_
     *tally = (struct tally){0};
 }
 
+static gboolean is_outside(void *site, void *unused, void *binaries) {
+    return !g_hash_table_contains(binaries, ((struct site *)site)->place.binary);
+}
+
+void data_accesses_keep_only(data_accesses *accesses, GHashTable *binaries) {
+    g_hash_table_foreach_remove(accesses->sites, is_outside, binaries);
+}
+
 // The buckets stay, so that a run's later parts name the same addresses as its earlier ones.
 void data_accesses_flush(data_accesses *accesses) {
     GHashTableIter iter;

@@ -19,3 +19,7 @@ void data_accesses_count(data_accesses *accesses, process_table *spaces, uint32_
 
 // Moves the counts into the `accesses` of their binaries. Counting can go on afterwards.
 void data_accesses_flush(data_accesses *accesses);
+
+// After a flush, forgets the sites of all binaries (struct recorded_binary) that are not in the
+// set.
+void data_accesses_keep_only(data_accesses *accesses, GHashTable *binaries);

@@ -101,7 +101,17 @@ static struct stack *use_stack(live_blocks *blocks, process_table *spaces,
     return kept;
 }
 
-static void add_to_binaries(const struct stack *stack, const struct heap_figures *figures) {
+static struct recorded_binary *twin_in(fdotap_recording *recording,
+                                       const struct recorded_binary *binary) {
+    struct recorded_binary *twin = recording_binary(recording, &binary->id, binary->path);
+    twin->is_executable = binary->is_executable;
+    recorded_binary_offer_segments(twin, binary->segments);
+    return twin;
+}
+
+// Adds to the binaries on the stack, or to their twins in `preview` unless that is NULL.
+static void add_to_binaries(const struct stack *stack, const struct heap_figures *figures,
+                            fdotap_recording *preview) {
     bool is_done[HEAP_MAX_DEPTH] = {0};
     for (size_t first = 0; first < stack->depth; first++) {
         if (is_done[first])
@@ -115,6 +125,8 @@ static void add_to_binaries(const struct stack *stack, const struct heap_figures
                 is_done[i] = true;
             }
         }
+        if (preview)
+            binary = twin_in(preview, binary);
         if (heap_contexts_size(&binary->heap) >= MAX_FULL_CONTEXTS &&
             !heap_contexts_hold(&binary->heap, &context))
             context.depth = MIN(context.depth, SHORTENED_DEPTH);
@@ -172,7 +184,7 @@ static struct heap_figures figures_of(const struct block *block, const struct co
 static void end_block(live_blocks *blocks, struct process_heap *heap, struct block *block) {
     if (!blocks->is_discarding) {
         struct heap_figures figures = figures_of(block, &heap->coverage, blocks->now);
-        add_to_binaries(block->stack, &figures);
+        add_to_binaries(block->stack, &figures, NULL);
     }
     if (--block->stack->users == 0)
         g_hash_table_remove(blocks->stacks, block->stack);
@@ -224,6 +236,33 @@ void live_blocks_end_all(live_blocks *blocks) {
     g_hash_table_iter_init(&iter, blocks->heaps);
     for (void *heap; g_hash_table_iter_next(&iter, NULL, &heap); g_hash_table_iter_remove(&iter))
         release_heap(blocks, heap);
+}
+
+fdotap_recording *live_blocks_preview(const live_blocks *blocks) {
+    fdotap_recording *preview = fdotap_recording_new();
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    GHashTableIter iter;
+    g_hash_table_iter_init(&iter, blocks->heaps);
+    for (struct process_heap *heap; g_hash_table_iter_next(&iter, NULL, (void **)&heap);) {
+        // A parent that has ended is reachable only through its children.
+        for (; heap && g_hash_table_add(seen, heap); heap = heap->parent) {
+            for (GTreeNode *node = g_tree_node_first(heap->live); node;
+                 node = g_tree_node_next(node)) {
+                const struct block *block = g_tree_node_value(node);
+                struct heap_figures figures = figures_of(block, &heap->coverage, blocks->now);
+                add_to_binaries(block->stack, &figures, preview);
+            }
+        }
+    }
+    return preview;
+}
+
+void live_blocks_list_binaries(const live_blocks *blocks, GHashTable *set) {
+    GHashTableIter iter;
+    g_hash_table_iter_init(&iter, blocks->stacks);
+    for (struct stack *stack; g_hash_table_iter_next(&iter, (void **)&stack, NULL);)
+        for (size_t i = 0; i < stack->depth; i++)
+            g_hash_table_add(set, stack->frames[i].binary);
 }
 
 void live_blocks_free(live_blocks *blocks) {

@@ -17,8 +17,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(live_blocks, live_blocks_free)
 // since a dead block that seemed to live on untouched would look cold.
 void live_blocks_take(live_blocks *blocks, process_table *spaces, const struct event *event);
 
-// The last thread of a process has exited. (An exec is seen by live_blocks_take.)
+// The process has exited, or runs another program. (live_blocks_take sees an exec event itself.)
 void live_blocks_end_process(live_blocks *blocks, uint32_t pid);
 
 // Ends all live blocks, at the time of the latest event.
 void live_blocks_end_all(live_blocks *blocks);
+
+// A new recording with the figures that live_blocks_end_all would add. No block ends.
+fdotap_recording *live_blocks_preview(const live_blocks *blocks);
+
+// Adds the binaries (struct recorded_binary) that are on the stack of a live block.
+void live_blocks_list_binaries(const live_blocks *blocks, GHashTable *set);

@@ -42,14 +42,6 @@ void mapped_files_free(mapped_files *files) {
     g_free(files);
 }
 
-bool mapping_has_file(const struct mapping_event *mapping) {
-    static const char *const anonymous[] = {"[", "//", "/anon_hugepage", "/dev/zero", "/SYSV"};
-    for (size_t i = 0; i < G_N_ELEMENTS(anonymous); i++)
-        if (g_str_has_prefix(mapping->path, anonymous[i]))
-            return false;
-    return *mapping->path;
-}
-
 static elf_file *read_elf(int fd) {
     elf_file *elf = NULL;
     fdotap_error_free(elf_file_adopt(fcntl(fd, F_DUPFD_CLOEXEC, 3), "", &elf));
@@ -185,8 +177,7 @@ static bool is_at_recorded_path(const struct mapped_file *file) {
 }
 
 static void keep_copy_if_needed(const mapped_files *files, struct mapped_file *file) {
-    if (file->fd < 0 || !recorded_binary_has_counts(file->binary) ||
-        !aggregator_keeps_binary(files->options, file->path) || is_at_recorded_path(file))
+    if (file->fd < 0 || !recorded_binary_has_counts(file->binary) || is_at_recorded_path(file))
         return;
     g_autoptr(elf_file) elf = read_elf(file->fd);
     if (has_id(elf, &file->binary->id)) // It may have been overwritten in place.
@@ -194,6 +185,13 @@ static void keep_copy_if_needed(const mapped_files *files, struct mapped_file *f
             binary_cache_store(files->options->cache_directory, &file->binary->id, file->fd),
             "cannot keep a copy of %s", file->path));
     fd_clear(&file->fd);
+}
+
+void mapped_files_list_binaries(const mapped_files *files, GHashTable *set) {
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, files->by_key);
+    for (struct mapped_file *file; g_hash_table_iter_next(&iterator, NULL, (void **)&file);)
+        g_hash_table_add(set, file->binary);
 }
 
 void mapped_files_sweep(mapped_files *files) {

@@ -21,9 +21,6 @@ mapped_files *mapped_files_new(fdotap_recording *recording,
                                const struct aggregator_options *options);
 void mapped_files_free(mapped_files *files);
 
-// Whether the mapping has a file behind it, unlike [vdso] and anonymous memory.
-bool mapping_has_file(const struct mapping_event *mapping);
-
 // The file of a code mapping. Count it in `mappings` before the next call.
 struct mapped_file *mapped_files_get(mapped_files *files, uint32_t pid,
                                      const struct mapping_event *mapping);
@@ -33,3 +30,6 @@ struct mapped_file *mapped_files_program(mapped_files *files, uint32_t pid, uint
 
 // Keeps the copies that the counts so far need, and closes files that nothing maps.
 void mapped_files_sweep(mapped_files *files);
+
+// Adds the binaries (struct recorded_binary) that its files point to.
+void mapped_files_list_binaries(const mapped_files *files, GHashTable *set);

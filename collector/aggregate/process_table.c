@@ -2,17 +2,19 @@
 
 #include "collector/aggregate/address_space.h"
 #include "collector/system/open_mapping.h"
+#include "collector/system/procfs.h"
 
 // Samples can follow an exit, so a process stays until this many others have ended after it.
 enum { ENDED_KEPT = 256 };
 
 struct process {
     uint32_t pid, last_tid;
-    char name[17];
+    uint64_t image; // Of its last snapshot, or 0.
     struct address_space space;
     GHashTable *threads; // Those known to be alive. Any of them may outlive the main thread.
     bool has_main_thread, was_missing;
-    GList *ended; // Its place in the table's queue, once no thread is left.
+    bool has_unknown_threads; // A snapshot does not list them.
+    GList *ended;             // Its place in the table's queue, once no thread is left.
 };
 
 struct process_table {
@@ -81,7 +83,20 @@ static void restart(process_table *table, struct process *process, const struct 
     process->last_tid = 0;
     process->has_main_thread = true;
     process->was_missing = false;
-    g_strlcpy(process->name, parent ? parent->name : "", sizeof process->name);
+    process->has_unknown_threads = false;
+    process->image = 0;
+}
+
+static bool take_snapshot(process_table *table, const struct event *event) {
+    struct process *process = get_process(table, event->pid);
+    uint64_t image = event->snapshot.image;
+    bool is_other_program = process->image && image && process->image != image;
+    bool has_main_thread = process->has_main_thread || is_other_program;
+    restart(table, process, NULL);
+    process->has_main_thread = has_main_thread;
+    process->has_unknown_threads = true;
+    process->image = image;
+    return is_other_program;
 }
 
 static void take_fork(process_table *table, const struct event *event) {
@@ -97,21 +112,32 @@ static void take_name(process_table *table, const struct event *event) {
     if (event->name.is_exec)
         restart(table, process, NULL);
     add_thread(table, process, event->tid);
-    if (event->tid != event->pid)
-        return;
-    g_strlcpy(process->name, event->name.text, sizeof process->name);
-    if (!table->is_live)
+    if (event->tid == event->pid && !table->is_live)
         process->space.has_program = false; // Old kernels do not mark an exec.
+}
+
+static bool has_threads(const process_table *table, const struct process *process) {
+    if (process->has_main_thread || g_hash_table_size(process->threads))
+        return true;
+    // A main thread that has exited still counts as one.
+    struct procfs_stat state;
+    pid_t pid = (pid_t)process->pid;
+    return table->is_live && process->has_unknown_threads && procfs_read_stat(pid, pid, &state) &&
+           state.threads > 1;
 }
 
 static bool take_exit(process_table *table, const struct event *event) {
     struct process *process = find_process(table, event->pid);
     if (!process)
         return false;
+    if (!event->tid) {
+        g_hash_table_remove_all(process->threads);
+        process->has_main_thread = process->has_unknown_threads = false;
+    }
     process->has_main_thread &= event->tid != event->pid;
     process->last_tid = 0;
     g_hash_table_remove(process->threads, GUINT_TO_POINTER(event->tid));
-    if (process->ended || process->has_main_thread || g_hash_table_size(process->threads))
+    if (process->ended || has_threads(table, process))
         return false;
     g_queue_push_tail(&table->ended, process);
     process->ended = table->ended.tail;
@@ -141,6 +167,8 @@ bool process_table_update(process_table *table, const struct event *event) {
         return false;
     case EVENT_EXIT:
         return take_exit(table, event);
+    case EVENT_SNAPSHOT:
+        return take_snapshot(table, event);
     default:
         return false;
     }
@@ -163,9 +191,16 @@ void process_table_sweep(process_table *table) {
     }
 }
 
-const char *process_table_name(process_table *table, uint32_t pid) {
+void process_table_list_binaries(const process_table *table, GHashTable *set) {
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, table->by_pid);
+    for (struct process *process; g_hash_table_iter_next(&iterator, NULL, (void **)&process);)
+        address_space_list_binaries(&process->space, set);
+}
+
+bool process_table_is_excluded(process_table *table, uint32_t pid, uint64_t address) {
     const struct process *process = find_process(table, pid);
-    return process ? process->name : NULL;
+    return process && address_space_is_excluded(&process->space, address);
 }
 
 const struct mapped_code *process_table_find_code(process_table *table, uint32_t pid,

@@ -9,15 +9,15 @@ typedef struct process_table process_table;
 process_table *process_table_new(mapped_files *files, bool is_live);
 void process_table_free(process_table *table);
 
-// Takes EVENT_MAPPING, EVENT_FORK, EVENT_NAME and EVENT_EXIT, and learns of threads from
-// EVENT_SAMPLE. True if the event ended its process's last thread.
+// Takes mappings, forks, names, exits and snapshots, and learns of threads from samples. True if
+// the event ended its process's last thread, or is a snapshot that shows another program.
 bool process_table_update(process_table *table, const struct event *event);
 
 // Drops live processes that are gone although their exit was never reported.
 void process_table_sweep(process_table *table);
 
-// The name of a process's main thread, or NULL.
-const char *process_table_name(process_table *table, uint32_t pid);
+// Adds the binaries (struct recorded_binary) that any process has mapped.
+void process_table_list_binaries(const process_table *table, GHashTable *set);
 
 // Addresses `start` to `start + size` are code of `binary`, from file offset `offset`.
 struct mapped_code {
@@ -30,13 +30,16 @@ const struct mapped_code *process_table_find_code(process_table *table, uint32_t
                                                   uint64_t address);
 
 struct location {
-    struct recorded_binary *binary; // Lives as long as the aggregator.
+    struct recorded_binary *binary; // Lives while it is listed as in use, or has counts.
     uint64_t offset;
 };
 
 // False outside all binaries.
 bool process_table_locate(process_table *table, uint32_t pid, uint64_t address,
                           struct location *ret);
+
+// Whether the address is in code that the filter left out.
+bool process_table_is_excluded(process_table *table, uint32_t pid, uint64_t address);
 
 // `*ret` is set for REGION_STATIC alone, whichever binary it is; its offset is as ACCESS_DATA wants
 // it. Heap and stack are known only from data mappings, so sources of accesses must report those.

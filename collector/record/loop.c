@@ -1,6 +1,7 @@
-// The record loop: sources -> ordering -> [perf.data] -> aggregator -> keeper.
+// The record loop: sources -> ordering -> filter -> [perf.data] -> aggregator -> keeper.
 #include "collector/aggregate/aggregator.h"
 #include "collector/aggregate/ordering.h"
+#include "collector/filter.h"
 #include "collector/record/keeper.h"
 #include "collector/record/options.h"
 #include "collector/record/perf_data_writer.h"
@@ -59,10 +60,10 @@ typedef struct recorder {
     struct event_sink intake;
     struct fdotap_record_options options;
     char *cache_directory;
-    char **command_patterns;
     keeper *kept;
     aggregator *counts;
     perf_data_writer *raw;
+    filter *wanted;
     ordering *order;
     sources *all;
     target *watched;
@@ -76,11 +77,11 @@ static void recorder_clear(recorder *self) {
     sources_free(self->all);
     target_free(self->watched);
     ordering_free(self->order);
+    filter_free(self->wanted);
     perf_data_writer_free(self->raw);
     aggregator_free(self->counts);
     keeper_free(self->kept);
     g_free(self->cache_directory);
-    g_strfreev(self->command_patterns);
     if (self->file_limit.rlim_max)
         setrlimit(RLIMIT_NOFILE, &self->file_limit);
 }
@@ -101,15 +102,14 @@ static fdotap_error *open_pipeline(recorder *self) {
     self->counts = aggregator_new(&(struct aggregator_options){
         .is_live = true,
         .cache_directory = self->cache_directory,
-        .commands = options->only_commands,
-        .binaries = options->only_binaries,
     });
     struct event_sink *sink = aggregator_sink(self->counts);
     if (options->perf_data) {
         TRY(perf_data_writer_open(options->perf_data, sink, &self->raw));
         sink = perf_data_writer_sink(self->raw);
     }
-    self->order = ordering_new(sink, ORDERING_MEMORY);
+    self->wanted = filter_new(options->only_commands, options->only_binaries, sink);
+    self->order = ordering_new(filter_sink(self->wanted), ORDERING_MEMORY);
     return NULL;
 }
 
@@ -263,8 +263,6 @@ fdotap_error *fdotap_record(const struct fdotap_record_options *options,
         *result = (struct fdotap_record_result){.size = result->size};
     g_auto(recorder) self = {.intake = {take_event}};
     TRY(record_options_resolve(options, &self.options));
-    self.command_patterns = record_options_cut_names(self.options.only_commands);
-    self.options.only_commands = (const char *const *)self.command_patterns;
     TRY(start(&self));
     fdotap_error *err = finish(&self, run(&self), ret);
     target_result(self.watched, result ?: &(struct fdotap_record_result){0});

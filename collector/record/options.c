@@ -92,12 +92,3 @@ fdotap_error *record_options_resolve(const struct fdotap_record_options *given,
         ret->disk_limit = DEFAULT_DISK_LIMIT;
     return NULL;
 }
-
-char **record_options_cut_names(const char *const *patterns) {
-    enum { LONGEST_NAME = 15 };
-    char **copies = g_strdupv((char **)patterns);
-    for (char **name = copies; name && *name; name++)
-        if (strcspn(*name, "*?[\\") >= LONGEST_NAME)
-            (*name)[LONGEST_NAME] = '\0';
-    return copies;
-}

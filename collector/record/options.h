@@ -8,6 +8,3 @@
 // Copies the caller's options, refuses those that contradict each other, and fills in defaults.
 fdotap_error *record_options_resolve(const struct fdotap_record_options *given,
                                      struct fdotap_record_options *ret);
-
-// A copy of the patterns, with plain names cut as the kernel cuts a process's. NULL for NULL.
-char **record_options_cut_names(const char *const *patterns);

@@ -1,7 +1,6 @@
 #include "collector/record/perf_data_writer.h"
 
 #include "collector/import/perf_data/format.h"
-#include "collector/system/open_mapping.h"
 #include "core/bytes.h"
 #include "core/output.h"
 
@@ -32,6 +31,8 @@ struct perf_data_writer {
     output *out;
     GString *record;
     GTree *build_ids; // Path to struct binary_id.
+    // For each process that a snapshot described, the set of its threads that the file has named.
+    GHashTable *named_threads;
     const char *names[EVENTS];
     bool has_branches;
     uint64_t data_size, round_size;
@@ -117,8 +118,17 @@ static void put_build_id(GString *out, const struct binary_id *id) {
     put_bytes(out, id->bytes, BUILD_ID_FIELD_SIZE);
 }
 
+// Excluded code still has to replace whatever was mapped there before.
+static struct mapping_event without_file(const struct mapping_event *mapping) {
+    return (struct mapping_event){
+        .start = mapping->start, .size = mapping->size, .path = "[excluded]", .is_code = true};
+}
+
 static void write_mapping(perf_data_writer *writer, const struct event *event) {
-    const struct mapping_event *mapping = &event->mapping;
+    struct mapping_event shown = event->mapping;
+    if (shown.is_excluded && mapping_has_file(&shown))
+        shown = without_file(&shown);
+    const struct mapping_event *mapping = &shown;
     GString *out = writer->record;
     bool has_id = mapping->build_id.size && mapping->build_id.size <= BUILD_ID_FIELD_SIZE;
     // perf2bolt and llvm-profgen look for the file's own name.
@@ -155,7 +165,7 @@ static void write_task(perf_data_writer *writer, const struct event *event) {
                  is_fork && event->fork.is_existing ? PERF_RECORD_MISC_FORK_EXEC : 0);
     put_le32(out, event->pid);
     put_le32(out, is_fork ? event->fork.parent_pid : event->pid);
-    put_le32(out, event->tid);
+    put_le32(out, event->tid ?: event->pid);
     put_le32(out, is_fork ? event->fork.parent_tid : event->pid);
     put_le64(out, event->time);
     end_with_trailer(writer, event);
@@ -169,6 +179,37 @@ static void write_name(perf_data_writer *writer, const struct event *event) {
     end_with_trailer(writer, event);
 }
 
+// perf describes a running process as a fork that copies no mappings.
+static void write_existing(perf_data_writer *writer, const struct event *event, uint32_t parent) {
+    write_task(writer,
+               &(struct event){
+                   .kind = EVENT_FORK,
+                   .pid = event->pid,
+                   .tid = event->tid,
+                   .time = event->time,
+                   .fork = {.parent_pid = parent, .parent_tid = parent, .is_existing = true},
+               });
+}
+
+// A snapshot lists no threads, so each is named just before its first sample.
+static void follow_threads(perf_data_writer *writer, const struct event *event) {
+    void *pid = GUINT_TO_POINTER(event->pid), *tid = GUINT_TO_POINTER(event->tid);
+    if (event->kind == EVENT_SNAPSHOT)
+        g_hash_table_insert(writer->named_threads, pid, g_hash_table_new(NULL, NULL));
+    GHashTable *named = g_hash_table_lookup(writer->named_threads, pid);
+    if (!named)
+        return;
+    bool is_main = event->tid == event->pid || !event->tid;
+    if (is_main && (event->kind == EVENT_FORK || event->kind == EVENT_EXIT))
+        g_hash_table_remove(writer->named_threads, pid);
+    else if (event->kind == EVENT_FORK)
+        g_hash_table_add(named, tid);
+    else if (event->kind == EVENT_EXIT)
+        g_hash_table_remove(named, tid);
+    else if (event->kind == EVENT_SAMPLE && !is_main && g_hash_table_add(named, tid))
+        write_existing(writer, event, event->pid);
+}
+
 static void write_lost(perf_data_writer *writer, const struct event *event) {
     begin_record(writer->record, PERF_RECORD_LOST, 0);
     put_le64(writer->record, MAIN_EVENT + 1);
@@ -178,12 +219,15 @@ static void write_lost(perf_data_writer *writer, const struct event *event) {
 
 static void take(struct event_sink *sink, const struct event *event) {
     perf_data_writer *writer = (perf_data_writer *)sink;
+    follow_threads(writer, event);
     if (event->kind == EVENT_SAMPLE)
         (event->sample.mode ? write_sample : write_load_sample)(writer, event);
     else if (event->kind == EVENT_MAPPING)
         write_mapping(writer, event);
     else if (event->kind == EVENT_FORK || event->kind == EVENT_EXIT)
         write_task(writer, event);
+    else if (event->kind == EVENT_SNAPSHOT)
+        write_existing(writer, event, event->snapshot.parent_pid);
     else if (event->kind == EVENT_NAME)
         write_name(writer, event);
     else if (event->kind == EVENT_COUNTER && event->counter.value &&
@@ -205,10 +249,14 @@ static int compare_paths(const void *a, const void *b, void *unused) {
 fdotap_error *perf_data_writer_open(const char *path, struct event_sink *next,
                                     perf_data_writer **ret) {
     g_autoptr(perf_data_writer) writer = g_new(perf_data_writer, 1);
-    *writer = (perf_data_writer){{take},
-                                 next,
-                                 .record = g_string_new(NULL),
-                                 .build_ids = g_tree_new_full(compare_paths, NULL, g_free, g_free)};
+    *writer = (perf_data_writer){
+        .sink = {take},
+        .next = next,
+        .record = g_string_new(NULL),
+        .build_ids = g_tree_new_full(compare_paths, NULL, g_free, g_free),
+        .named_threads =
+            g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref),
+    };
     TRY(output_open(path, OUTPUT_PRIVATE, &writer->out));
     if (fseek(output_stream(writer->out), DATA_OFFSET, SEEK_SET) != 0)
         return error_with_hint(error_from_errno(errno, "cannot write perf.data to %s", path),
@@ -223,6 +271,7 @@ void perf_data_writer_free(perf_data_writer *writer) {
     output_free(writer->out);
     g_string_free(writer->record, true);
     g_tree_unref(writer->build_ids);
+    g_hash_table_unref(writer->named_threads);
     g_free(writer);
 }
 

@@ -7,13 +7,6 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
-#define DELETED_SUFFIX " (deleted)"
-
-void strip_deleted_suffix(char *path) {
-    if (g_str_has_suffix(path, DELETED_SUFFIX))
-        path[strlen(path) - strlen(DELETED_SUFFIX)] = '\0';
-}
-
 struct search {
     const struct mapping_event *mapping;
     mapping_check *accepts;

@@ -4,9 +4,6 @@
 
 #include "collector/events.h"
 
-// Removes the mark that the kernel puts after the name of a deleted file.
-void strip_deleted_suffix(char *path);
-
 // A descriptor for reading that `accepts` the file, or -1. Tries each way to reach it in turn.
 typedef bool mapping_check(int fd, const struct mapping_event *mapping);
 int open_mapping(uint32_t pid, const struct mapping_event *mapping, mapping_check *accepts);

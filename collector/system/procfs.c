@@ -1,6 +1,7 @@
 #include "collector/system/procfs.h"
 
 #include "collector/system/kernel.h"
+#include "core/scan.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -8,9 +9,9 @@
 static void add_numbered_entries(const char *path, GArray *numbers) {
     g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
     for (const char *name; directory && (name = g_dir_read_name(directory));) {
-        pid_t number = (pid_t)strtol(name, NULL, 10);
-        if (number > 0)
-            g_array_append_val(numbers, number);
+        uint64_t number;
+        if (scan_digits(&name, NULL, 10, &number))
+            g_array_append_vals(numbers, &(pid_t){(pid_t)number}, 1);
     }
 }
 
@@ -41,28 +42,47 @@ char *procfs_status(pid_t pid, const char *key) {
     return g_strstrip(g_strndup(value, strcspn(value, "\n")));
 }
 
+// As proc(5) numbers them.
+enum stat_field {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_USER_TIME = 14,
+    STAT_SYSTEM_TIME = 15,
+    STAT_THREADS = 20,
+    STAT_START_TIME = 22,
+    STAT_MEMORY_SIZE = 23,
+    STAT_CODE_START = 26,
+    STAT_STACK_START = 28,
+    STAT_FIELDS,
+};
+
 bool procfs_read_stat(pid_t pid, pid_t tid, struct procfs_stat *ret) {
-    enum { STATE = 3, PARENT, USER = 14, SYSTEM, START = 22, MEMORY_SIZE, CODE = 26, STACK = 28 };
+    // The stat of a whole process would add up the times of all its threads.
     g_autofree char *name = g_strdup_printf("task/%d/stat", tid);
     g_autofree char *text = read_entry(pid, name);
     const char *name_end = text ? strrchr(text, ')') : NULL;
     if (!name_end)
         return false;
-    g_auto(GStrv) fields = g_strsplit(name_end, " ", STACK); // The name is the second.
-    if (g_strv_length(fields) < STACK)
-        return false;
+    uint64_t values[STAT_FIELDS] = {0}; // Fields that are no plain number stay 0.
+    const char *next = name_end;
+    for (size_t field = STAT_STATE; field < STAT_FIELDS; field++) {
+        next = strchr(next, ' ');
+        if (!next)
+            return false;
+        next++;
+        scan_digits(&next, NULL, 10, &values[field]);
+    }
     uint64_t tick = 1000000000 / sysconf(_SC_CLK_TCK);
-#define NUMBER(field) g_ascii_strtoull(fields[(field) - 2], NULL, 10)
     *ret = (struct procfs_stat){
-        .is_runnable = *fields[STATE - 2] == 'R',
-        .parent = (pid_t)NUMBER(PARENT),
-        .cpu_time = (NUMBER(USER) + NUMBER(SYSTEM)) * tick,
-        .start_time = NUMBER(START) * tick,
-        .memory_size = NUMBER(MEMORY_SIZE),
-        .code_start = NUMBER(CODE),
-        .stack_start = NUMBER(STACK),
+        .is_runnable = g_str_has_prefix(name_end, ") R"),
+        .parent = (pid_t)values[STAT_PARENT],
+        .threads = values[STAT_THREADS],
+        .cpu_time = (values[STAT_USER_TIME] + values[STAT_SYSTEM_TIME]) * tick,
+        .start_time = values[STAT_START_TIME] * tick,
+        .memory_size = values[STAT_MEMORY_SIZE],
+        .code_start = values[STAT_CODE_START],
+        .stack_start = values[STAT_STACK_START],
     };
-#undef NUMBER
     return true;
 }
 
@@ -89,12 +109,9 @@ bool procfs_parse_mapping(char *line, struct mapping_event *ret) {
     return true;
 }
 
-// False if the thread shows no mappings, as a main thread that has exited before the others.
-static bool describe_mappings(struct event event, pid_t tid, bool with_data,
+static void describe_mappings(struct event event, pid_t tid, const char *program, bool with_data,
                               struct event_sink *sink) {
     g_autofree char *maps = read_entry(tid, "maps");
-    g_autofree char *link = g_strdup_printf("/proc/%d/exe", tid);
-    g_autofree char *program = g_file_read_link(link, NULL);
     g_autoptr(GArray) others = g_array_new(false, false, sizeof event.mapping);
     event.kind = EVENT_MAPPING;
     for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
@@ -109,7 +126,19 @@ static bool describe_mappings(struct event event, pid_t tid, bool with_data,
         event.mapping = g_array_index(others, struct mapping_event, i);
         emit(sink, &event);
     }
-    return maps && *maps;
+}
+
+// A main thread that has exited before the others shows no memory. Returns another, or `pid`.
+static pid_t thread_with_memory(pid_t pid, struct procfs_stat *ret_state) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+    g_autoptr(GDir) threads = g_dir_open(path, 0, NULL);
+    for (const char *name; threads && (name = g_dir_read_name(threads));) {
+        uint64_t tid;
+        if (scan_digits(&name, NULL, 10, &tid) && procfs_read_stat(pid, (pid_t)tid, ret_state) &&
+            ret_state->memory_size)
+            return (pid_t)tid;
+    }
+    return pid;
 }
 
 void procfs_describe(pid_t pid, uint64_t time, bool with_data, struct event_sink *sink) {
@@ -118,20 +147,20 @@ void procfs_describe(pid_t pid, uint64_t time, bool with_data, struct event_sink
     if (!name || !*name || !procfs_read_stat(pid, pid, &state))
         return;
     name[strlen(name) - 1] = '\0';
-    struct event event = {.kind = EVENT_FORK, .pid = pid, .tid = pid, .time = time};
-    event.fork.parent_pid = event.fork.parent_tid = state.parent;
-    event.fork.is_existing = true;
-    emit(sink, &event);
-    emit(sink, &(struct event){EVENT_NAME, pid, pid, time, .name = {name, .is_exec = true}});
+    pid_t tid = !state.memory_size && state.threads > 1 ? thread_with_memory(pid, &state) : pid;
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", tid);
+    g_autofree char *program = g_file_read_link(link, NULL);
 
-    bool has_mappings = describe_mappings(event, pid, with_data, sink);
-    g_autoptr(GArray) tids = g_array_new(false, false, sizeof(pid_t));
-    procfs_add_threads(pid, tids);
-    for (size_t i = 0; i < tids->len; i++) {
-        pid_t tid = g_array_index(tids, pid_t, i);
-        if (tid == pid)
-            continue;
-        emit(sink, &(struct event){EVENT_FORK, pid, tid, time, .fork = {pid, pid, true}});
-        has_mappings = has_mappings || describe_mappings(event, tid, with_data, sink);
-    }
+    struct event event = {.kind = EVENT_SNAPSHOT, .pid = pid, .tid = pid, .time = time};
+    event.snapshot = (struct snapshot_event){
+        .parent_pid = state.parent,
+        .image = state.stack_start ? state.stack_start ^ state.code_start << 16 : 0,
+        .program = program ?: "",
+    };
+    emit(sink, &event);
+    event.kind = EVENT_NAME;
+    event.name.text = name;
+    event.name.is_exec = false;
+    emit(sink, &event);
+    describe_mappings(event, tid, program, with_data, sink);
 }

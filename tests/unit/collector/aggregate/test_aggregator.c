@@ -173,21 +173,10 @@ static void test_a_stack_with_more_triples_than_the_first_table_holds(void **sta
     }
 }
 
-static void test_filters(void **state) {
-    const char *commands[] = {"na*", NULL}, *binaries[] = {"lib*.so", NULL};
-    g_autoptr(aggregator) counts =
-        aggregator_new(&(struct aggregator_options){.commands = commands, .binaries = binaries});
-    assert_script(counts,
-                  "map 1 1000 1000 0 /l/libx.so; map 1 2000 1000 0 /a; fork 2 1; rename 2; "
-                  "ip 1 1001; ip 2 1002; ip 2 2002",
-                  "/l/libx.so 2*1");
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_taking_keeps_the_mappings_only),
         cmocka_unit_test(test_a_stack_with_more_triples_than_the_first_table_holds),
-        cmocka_unit_test(test_filters),
     };
     return RUN_ROWS(test_script, cases) + cmocka_run_group_tests(tests, NULL, NULL);
 }
