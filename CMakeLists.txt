@@ -4,7 +4,7 @@ project(fdotap VERSION 0.1.0 LANGUAGES C
 
 option(FDOTAP_TESTS "Build the tests" OFF)
 option(FDOTAP_WERROR "Treat compiler warnings as errors" OFF)
-option(FDOTAP_SANITIZE "Build with ASan and UBSan" OFF)
+set(FDOTAP_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 option(FDOTAP_FUZZ "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -25,8 +25,15 @@ add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
-                  glib-2.0 libelf libdw libxxhash jansson libzstd zlib liblzma)
+                  glib-2.0>=2.74 libelf>=0.188 libdw>=0.188 libxxhash>=0.8 jansson>=2.14 yaml-0.1
+                  libzstd>=1.4 zlib liblzma)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
+# Zydis has no pkg-config file, and each major version changes its interface.
+find_file(ZYDIS_HEADER Zydis/Zydis.h REQUIRED)
+file(STRINGS ${ZYDIS_HEADER} zydis_4 REGEX "define ZYDIS_VERSION .*0x0004")
+if(NOT zydis_4)
+  message(FATAL_ERROR "fdotap needs Zydis 4, but ${ZYDIS_HEADER} is of another version")
+endif()
 find_library(PFM_LIBRARY pfm REQUIRED)
 find_library(IBERTY_LIBRARY NAMES iberty_pic iberty REQUIRED)
 
@@ -39,8 +46,8 @@ target_compile_definitions(fdotap_settings INTERFACE
                            GLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_74)
 target_link_libraries(fdotap_settings INTERFACE PkgConfig::DEPS ${ZYDIS_LIBRARY} ${PFM_LIBRARY}
                       ${IBERTY_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
-if(FDOTAP_SANITIZE)
-  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+if(FDOTAP_SANITIZERS)
+  set(sanitizers -fsanitize=${FDOTAP_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   target_compile_options(fdotap_settings INTERFACE ${sanitizers}
                          $<$<BOOL:${FDOTAP_FUZZ}>:-fsanitize=fuzzer-no-link>)
   target_link_options(fdotap_settings INTERFACE ${sanitizers})
@@ -56,6 +63,11 @@ endif()
 # The whole library, private functions included: the program and the tests link this.
 add_library(fdotap_internal STATIC ${library_sources})
 target_link_libraries(fdotap_internal PUBLIC fdotap_settings)
+if(FDOTAP_SANITIZERS)
+  add_library(sanitizer_options OBJECT tests/support/sanitizers/options.c)
+  target_link_libraries(fdotap_internal INTERFACE sanitizer_options
+                        $<TARGET_OBJECTS:sanitizer_options>)
+endif()
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(fdotap ${cli_sources})

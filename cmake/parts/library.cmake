@@ -8,6 +8,8 @@ set_target_properties(libfdotap PROPERTIES OUTPUT_NAME fdotap VERSION ${PROJECT_
 target_link_libraries(libfdotap PRIVATE fdotap_settings)
 target_include_directories(libfdotap INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_options(libfdotap PRIVATE "-Wl,--version-script=${version_script}" LINKER:--as-needed)
 # Clang leaves the sanitizers' runtime to the program, so there symbols must stay undefined.
-target_link_options(libfdotap PRIVATE "-Wl,--version-script=${version_script}" LINKER:--as-needed
-                    $<$<NOT:$<BOOL:${FDOTAP_SANITIZE}>>:LINKER:-z,defs>)
+if(NOT FDOTAP_SANITIZERS)
+  target_link_options(libfdotap PRIVATE LINKER:-z,defs)
+endif()

@@ -4,6 +4,7 @@ It takes the distribution's arm64 packages through an apt state of its own, so t
 the machine is installed, upgraded or removed.
 """
 
+import hashlib
 import os
 import tempfile
 from pathlib import Path
@@ -12,7 +13,7 @@ from toolbox import cache_entry, tool
 from toolbox.measure import run
 
 LIBRARIES = ["libc6", "libglib2.0", "libelf", "libdw", "libpfm4", "libxxhash", "libzydis"]
-LIBRARIES += ["libiberty", "libjansson", "libzstd", "zlib1g", "liblzma", "libcmocka"]
+LIBRARIES += ["libiberty", "libjansson", "libzstd", "zlib1g", "liblzma", "libcmocka", "libyaml"]
 
 
 def _download(state: Path) -> list[Path]:
@@ -38,7 +39,8 @@ def _download(state: Path) -> list[Path]:
 
 
 def aarch64_sysroot() -> Path:
-    with cache_entry("sysroot-arm64") as root:
+    key = hashlib.sha256(" ".join(LIBRARIES).encode()).hexdigest()[:8]
+    with cache_entry(f"sysroot-arm64-{key}") as root:
         if not (root / "done").exists():
             with tempfile.TemporaryDirectory() as state:
                 for package in _download(Path(state)):
