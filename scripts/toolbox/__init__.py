@@ -17,7 +17,11 @@ CACHE = Path(os.environ.get("FDOTAP_DEV_CACHE", Path.home() / ".cache" / "fdotap
 
 
 class MissingTool(Exception):
-    pass
+    """A program or library that is not installed. A test that raises it skips, except in CI."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is not installed")
+        self.name = name
 
 
 @functools.cache
@@ -28,7 +32,7 @@ def tool(name: str) -> Path:
             return directory / name
     if found := shutil.which(name):
         return Path(found)
-    raise MissingTool(f"{name} is not installed")
+    raise MissingTool(name)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ def build() -> Path:
     compiler = tool("clang++")
     prefix = compiler.parents[1]
     if not (prefix / "lib" / "libclangFrontendTool.a").exists():
-        raise MissingTool(f"Clang's static libraries are not in {prefix}/lib")
+        raise MissingTool(f"libclang-dev for {prefix}")
     flags = ["-O1", "-std=c++17", f"-I{prefix}/include"]
     driver = build_once("driver.o", compiler, "-c", *flags, SOURCES / "driver.cc")
     # As text, so that the cache does not hash a gigabyte of archives.

@@ -90,7 +90,7 @@ def redis() -> Iterator[Server]:
 def postgresql() -> Iterator[Server]:
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
     if not programs:
-        raise MissingTool("postgresql is not installed")
+        raise MissingTool("postgresql")
     port, clients = _free_port(), 4
     address = ("-h", HOST, "-p", port, "-U", "bench")
     pgbench = (programs / "pgbench", *address)

@@ -4,6 +4,31 @@ import tempfile
 
 import pytest
 from support import FDOTAP
+from support.crashes import watch_for_crashes
+from toolbox import MissingTool
+
+# The judges that scripts/setup does not install. Under CI=true, all others must be there.
+OPTIONAL_TOOLS = ("rustc", "micromamba", "go")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Turns a MissingTool, wherever it is raised, into a skip where that is allowed."""
+    outcome = (yield).get_result()
+    if not call.excinfo or not call.excinfo.errisinstance(MissingTool):
+        return
+    missing = call.excinfo.value
+    if os.environ.get("CI") != "true" or missing.name in OPTIONAL_TOOLS:
+        outcome.outcome = "skipped"
+        outcome.longrepr = (str(item.path), item.location[1] + 1, f"Skipped: {missing}")
+
+
+@pytest.fixture(autouse=True)
+def without_crashes(monkeypatch):
+    """Fails a test in which fdotap crashed, whatever the test made of that."""
+    crashes = watch_for_crashes(monkeypatch)
+    yield
+    assert crashes() == []
 
 
 @pytest.fixture(autouse=True)

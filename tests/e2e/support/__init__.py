@@ -7,33 +7,25 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from toolbox import BUILD, ROOT, MissingTool, build_once
-from toolbox import tool as find_tool
+from toolbox import BUILD, ROOT, build_once, tool
+
+from support.crashes import is_crash
 
 FDOTAP = BUILD / "fdotap"
 PROGRAMS = ROOT / "tests" / "programs"
 CORPUS = ROOT.parent / "shared" / "corpus"
-SANITIZED = "sanitize" in BUILD.name
+SANITIZED = BUILD.name in ("build-sanitize", "build-threads")
 
-__all__ = ["BUILD", "ROOT", "build_once"]
-
-
-def tool(name):
-    """The path of a judge or compiler. Skips the test if it is not installed."""
-    try:
-        return find_tool(name)
-    except MissingTool as missing:
-        pytest.skip(str(missing))
+__all__ = ["BUILD", "ROOT", "build_once", "tool"]
 
 
 def run(*command, status=0, **options):
-    """Runs a command and checks its exit status, unless `status` is None. Output is text."""
+    """Runs a command and checks its exit status. None allows any but a crash. Output is text."""
     options = {"capture_output": True, "text": True, "errors": "surrogateescape", **options}
     options = {key: value for key, value in options.items() if value is not None}
     result = subprocess.run([str(word) for word in command], **options)
-    assert status is None or result.returncode == status, (
-        f"{command} gave {result.returncode}\n{result.stdout}\n{result.stderr}"
-    )
+    is_expected = not is_crash(result.returncode) if status is None else result.returncode == status
+    assert is_expected, f"{command} gave {result.returncode}\n{result.stdout}\n{result.stderr}"
     return result
 
 
