@@ -25,7 +25,7 @@ def debian_source(package: str) -> Path:
             for action in (["update"], ["source", "--download-only", package]):
                 subprocess.run([apt, "-qq", *options, *action], cwd=directory, check=True)
             tree.mkdir(exist_ok=True)
-            archive = next(directory.glob("*.orig.tar.?z"))
+            archive = next(directory.glob("*.orig.tar.*[z2]"))
             run("tar", "-xf", archive, "-C", tree, "--strip-components=1")
             (directory / "done").touch()
     return tree
