@@ -174,6 +174,14 @@ Elf_Scn *elf_file_section(const elf_file *file, const char *name, GElf_Shdr *ret
     return NULL;
 }
 
+struct cursor elf_file_contents(const elf_file *file, const char *name) {
+    GElf_Shdr header = {0};
+    struct cursor c = cursor_over(file->image, file->size);
+    c.failed = !elf_file_section(file, name, &header) || header.sh_type == SHT_NOBITS;
+    cursor_seek(&c, header.sh_offset);
+    return cursor_slice(&c, header.sh_size);
+}
+
 const uint8_t *elf_file_bytes_at(const elf_file *file, uint64_t address, size_t *ret_size) {
     for (size_t i = 0; i < file->segments->len; i++) {
         const struct segment *segment = &g_array_index(file->segments, struct segment, i);

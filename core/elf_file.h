@@ -2,6 +2,7 @@
 // link-time addresses. A handle belongs to one thread at a time, as libelf's does.
 #pragma once
 
+#include "core/cursor.h"
 #include "core/error.h"
 
 #include <gelf.h>
@@ -64,6 +65,9 @@ struct binary_id elf_file_id(const elf_file *file);
 
 // The first section of that name, or NULL. `ret_header` may be NULL.
 Elf_Scn *elf_file_section(const elf_file *file, const char *name, GElf_Shdr *ret_header);
+
+// The bytes of that section, as they are in the file. A failed cursor if there are none.
+struct cursor elf_file_contents(const elf_file *file, const char *name);
 
 // The bytes at a link-time address and how many follow in their segment, or NULL.
 const uint8_t *elf_file_bytes_at(const elf_file *file, uint64_t address, size_t *ret_size);

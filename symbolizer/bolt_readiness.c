@@ -1,11 +1,13 @@
 #include "symbolizer/bolt_readiness.h"
 
+#include "symbolizer/language.h"
+
 fdotap_error *bolt_check_symbols(const elf_file *binary) {
     if (elf_file_section(binary, ".symtab", NULL))
         return NULL;
     return error_with_hint(
         error_new(FDOTAP_ERR_NO_SYMBOLS, "%s is stripped: it has no symbol table", binary->path),
-        "link without -s and do not strip it (in Cargo, strip = false)");
+        "%s", build_hint(language_of(binary), NEED_SYMBOLS));
 }
 
 fdotap_error *bolt_check_relocations(const elf_file *binary) {
@@ -16,7 +18,7 @@ fdotap_error *bolt_check_relocations(const elf_file *binary) {
     return error_with_hint(error_new(FDOTAP_ERR_UNSUPPORTED,
                                      "%s has no relocations, so llvm-bolt cannot move functions",
                                      binary->path),
-                           "link with -Wl,--emit-relocs (rustc: -C link-arg=-Wl,--emit-relocs)");
+                           "%s", build_hint(language_of(binary), NEED_RELOCATIONS));
 }
 
 fdotap_error *bolt_check_original(const elf_file *binary) {

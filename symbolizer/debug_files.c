@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "symbolizer/debuginfod.h"
 #include "symbolizer/dwarf/image.h"
+#include "symbolizer/language.h"
 
 #include <elfutils/libdwelf.h>
 #include <lzma.h>
@@ -13,17 +14,8 @@
 
 #define MAX_MINI_SIZE ((uint64_t)256 << 20)
 
-// A failed cursor if the file has no such section.
-static struct cursor section_contents(const elf_file *file, const char *name) {
-    GElf_Shdr header = {0};
-    struct cursor c = cursor_over(file->image, file->size);
-    c.failed = !elf_file_section(file, name, &header) || header.sh_type == SHT_NOBITS;
-    cursor_seek(&c, header.sh_offset);
-    return cursor_slice(&c, header.sh_size);
-}
-
 bool elf_has_symbol_table(const elf_file *file) {
-    return section_contents(file, ".symtab").size > 0;
+    return elf_file_contents(file, ".symtab").size > 0;
 }
 
 static bool has_same_text_section(const elf_file *a, const elf_file *b) {
@@ -47,7 +39,7 @@ static fdotap_error *check_belongs(const elf_file *binary, const elf_file *file,
     GElf_Word checksum;
     if (dwelf_elf_gnu_debuglink(binary->elf, &checksum)
             ? crc32_z(0, file->image, file->size) == checksum
-            : is_named && section_contents(file, ".text").failed &&
+            : is_named && elf_file_contents(file, ".text").failed &&
                   has_same_text_section(binary, file))
         return NULL;
     return error_new(FDOTAP_ERR_MISMATCH, "%s comes from another build than %s", file->path,
@@ -123,8 +115,9 @@ static fdotap_error *no_debug_information(const elf_file *binary, const char *li
         g_string_printf(why, ": its debug file %s was not found", link);
     return error_with_hint(
         error_new(FDOTAP_ERR_NO_SYMBOLS, "%s has no debug information%s", binary->path, why->str),
-        "compile with -g (rustc: -Cdebuginfo=1) and do not strip, or name the debug file with "
-        "--debug-file or its folder with --debug-dir");
+        "%s; if it was stripped, name the debug file with --debug-file or its folder with "
+        "--debug-dir",
+        build_hint(language_of(binary), NEED_DEBUG_INFORMATION));
 }
 
 fdotap_error *debug_file_find(const elf_file *binary, char *const *directories, elf_file **ret) {
@@ -152,7 +145,7 @@ fdotap_error *debug_file_find(const elf_file *binary, char *const *directories, 
 
 // Reads DWARF 5's .debug_sup, which both files have. Returns the supplement's name, or NULL.
 static const char *read_debug_sup(const elf_file *file, struct binary_id *ret_id) {
-    struct cursor c = section_contents(file, ".debug_sup");
+    struct cursor c = elf_file_contents(file, ".debug_sup");
     cursor_bytes(&c, 3); // The version, and which of the two files this is.
     const char *name = cursor_string(&c);
     struct cursor checksum = cursor_slice(&c, cursor_uleb(&c));
@@ -161,7 +154,7 @@ static const char *read_debug_sup(const elf_file *file, struct binary_id *ret_id
 }
 
 static const char *supplement_link(const elf_file *file, struct binary_id *ret_id) {
-    struct cursor c = section_contents(file, ".gnu_debugaltlink");
+    struct cursor c = elf_file_contents(file, ".gnu_debugaltlink");
     const char *name = cursor_string(&c);
     if (!name)
         return read_debug_sup(file, ret_id);
@@ -227,7 +220,7 @@ static bool unpack_xz(struct cursor packed, int fd) {
 }
 
 elf_file *debug_file_unpack_mini(const elf_file *binary) {
-    struct cursor packed = section_contents(binary, ".gnu_debugdata");
+    struct cursor packed = elf_file_contents(binary, ".gnu_debugdata");
     if (packed.failed)
         return NULL;
     auto_fd int fd = memfd_create("gnu_debugdata", MFD_CLOEXEC);

@@ -203,9 +203,9 @@ def test_a_missing_or_stale_dwo_is_named():
 
 def test_no_debug_information_names_the_flag():
     binary = build()
-    assert re.search(r"app has no debug information\ncompile with -g", refusal(binary))
+    assert re.search(r"app has no debug information\ncompile every .* with -g", refusal(binary))
     sample_every_instruction(binary)
-    assert "compile with -g" in fdotap("convert", "perf.data", "--llvm", "out", status=1).stderr
+    assert "file with -g" in fdotap("convert", "perf.data", "--llvm", "out", status=1).stderr
     assert not Path("out").exists()
 
 
