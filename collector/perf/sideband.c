@@ -42,6 +42,8 @@ static fdotap_error *watch_create(const struct fdotap_record_options *options, s
 
 static fdotap_error *watch_open(struct source *source, const struct target *watched) {
     struct sideband *self = (struct sideband *)source;
+    // It asks for no build ids: the kernel would then mark the mapping records of every other tool
+    // that watches the same process as having one, which crashes perf.
     const struct event_request request = {
         .name = "process tracking",
         .attr =
@@ -53,7 +55,6 @@ static fdotap_error *watch_open(struct source *source, const struct target *watc
                 .mmap = true,
                 .mmap2 = true,
                 .mmap_data = self->with_data,
-                .build_id = true,
                 .comm = true,
                 .comm_exec = true,
                 .task = true,

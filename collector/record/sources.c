@@ -12,12 +12,15 @@ enum role { ROLE_PROCESSES, ROLE_MODE, ROLE_LOADS, ROLE_HEAP, ROLE_COUNT };
 // In the order in which auto mode tries them.
 static const struct mode {
     enum fdotap_mode mode;
+    enum recording_mode recorded;
     const struct source_type *type;
     bool has_branches, takes_event, sees_loads;
 } modes[] = {
-    {FDOTAP_MODE_HARDWARE, &hardware_source, .has_branches = true, .takes_event = true},
-    {FDOTAP_MODE_LOOKAHEAD, &lookahead_source, .has_branches = true, .sees_loads = true},
-    {FDOTAP_MODE_TIMER, &timer_source, .takes_event = true},
+    {FDOTAP_MODE_HARDWARE, RECORDED_HARDWARE, &hardware_source, .has_branches = true,
+     .takes_event = true},
+    {FDOTAP_MODE_LOOKAHEAD, RECORDED_LOOKAHEAD, &lookahead_source, .has_branches = true,
+     .sees_loads = true},
+    {FDOTAP_MODE_TIMER, RECORDED_TIMER, &timer_source, .takes_event = true},
 };
 
 struct candidate {
@@ -33,6 +36,7 @@ struct sources {
     struct source *active[ROLE_COUNT];
     struct candidate candidates[G_N_ELEMENTS(modes)];
     size_t candidate_count, tried;
+    enum recording_mode opened;
     GString *reasons; // Why the modes before this one are not in use.
 };
 
@@ -181,6 +185,7 @@ static fdotap_error *open_next_mode(sources *all, fdotap_error *failure) {
         g_clear_pointer(&err, fdotap_error_free);
         err = open_candidate(all, candidate);
         if (!err) {
+            all->opened |= candidate->mode->recorded;
             announce(all, candidate->mode);
             return NULL;
         }
@@ -217,6 +222,10 @@ fdotap_error *sources_open(sources *all, const struct target *watched) {
     else
         TRY(g_steal_pointer(&untracked));
     return all->active[ROLE_HEAP] ? source_open(&all->active[ROLE_HEAP], watched) : NULL;
+}
+
+enum recording_mode sources_modes(const sources *all) {
+    return all->opened;
 }
 
 void sources_descriptors(const sources *all, GArray *descriptors) {

@@ -15,6 +15,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sources, sources_free)
 // Opens the first mode that works, and logs which and why.
 fdotap_error *sources_open(sources *all, const struct target *watched);
 
+// The modes that have been opened so far, or-ed.
+enum recording_mode sources_modes(const sources *all);
+
 // Appends the descriptors to poll, which can change with any drain.
 void sources_descriptors(const sources *all, GArray *descriptors);
 
