@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -13,6 +14,7 @@ struct output {
     int directory;   // -1 when the target is written directly.
     char *name;      // Of the target, in `directory`.
     char *temporary; // Our file's name in `directory`, while it has one.
+    char *earlier;   // The name of the file that ours replaced, while that can be undone.
     bool flushed;
 };
 
@@ -63,6 +65,28 @@ static int open_target(output *out, mode_t mode) {
     return resolved ? open_beside(out, resolved, mode) : -1;
 }
 
+static fdotap_error *cannot_replace(const output *out, const char *cause, const char *hint) {
+    return error_with_hint(
+        error_new(FDOTAP_ERR_PERMISSION, "cannot replace %s: %s", out->path, cause), "%s", hint);
+}
+
+// The right to create a file in a folder is not yet the right to replace one there.
+static fdotap_error *check_replaceable(const output *out) {
+    struct statx info;
+    if (statx(out->directory, out->name, AT_SYMLINK_NOFOLLOW, STATX_TYPE, &info) != 0)
+        return errno == ENOENT ? NULL : cannot_write(out, errno);
+    if (S_ISDIR(info.stx_mode))
+        return cannot_write(out, EISDIR);
+    if (info.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return cannot_replace(out, "it is a mount point", "mount its folder instead of the file");
+    if (info.stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND))
+        return cannot_replace(out, "it is immutable or append-only", "name another file");
+    // On a file, rmdir removes nothing, but it checks the same rights as a rename before it fails.
+    if (unlinkat(out->directory, out->name, AT_REMOVEDIR) != 0 && errno == EPERM)
+        return cannot_replace(out, "its folder lets only its owner remove it", "name another file");
+    return NULL;
+}
+
 fdotap_error *output_open(const char *path, enum output_access access, output **ret) {
     if (!*path)
         return error_new(FDOTAP_ERR_USAGE, "the name of an output file is empty");
@@ -74,6 +98,8 @@ fdotap_error *output_open(const char *path, enum output_access access, output **
     if (fd < 0 || !(out->stream = fdopen(fd, "w")))
         return cannot_write(out, errno);
     fd = -1;
+    if (out->directory >= 0)
+        TRY(check_replaceable(out));
     *ret = g_steal_pointer(&out);
     return NULL;
 }
@@ -98,20 +124,100 @@ fdotap_error *output_flush(output *out) {
     return NULL;
 }
 
-fdotap_error *output_commit(output *out) {
-    TRY(output_flush(out));
+static int rename_within(const output *out, const char *from, const char *to, unsigned flags) {
+    return renameat2(out->directory, from, out->directory, to, flags);
+}
+
+// Does all that can fail for lack of space, and changes nothing that others look at.
+static fdotap_error *prepare(output *out) {
     if (out->directory < 0)
         return NULL;
-    if (!out->temporary) {
-        g_autofree char *self = g_strdup_printf("/proc/self/fd/%d", fileno(out->stream));
-        out->temporary = temporary_name();
-        if (linkat(AT_FDCWD, self, out->directory, out->temporary, AT_SYMLINK_FOLLOW) != 0)
+    TRY(check_replaceable(out));
+    if (out->temporary)
+        return NULL;
+    g_autofree char *self = g_strdup_printf("/proc/self/fd/%d", fileno(out->stream));
+    g_autofree char *name = temporary_name();
+    if (linkat(AT_FDCWD, self, out->directory, name, AT_SYMLINK_FOLLOW) != 0)
+        return cannot_write(out, errno);
+    out->temporary = g_steal_pointer(&name);
+    return NULL;
+}
+
+static void restore_earlier(output *out) {
+    if (out->earlier)
+        rename_within(out, out->earlier, out->name, 0);
+    g_clear_pointer(&out->earlier, g_free);
+}
+
+static fdotap_error *put_in_place(output *out, bool may_be_undone) {
+    if (out->directory < 0)
+        return NULL;
+    if (may_be_undone) {
+        if (rename_within(out, out->temporary, out->name, RENAME_EXCHANGE) == 0) {
+            out->earlier = g_steal_pointer(&out->temporary);
+            return NULL;
+        }
+        // There is no earlier file, or the file system cannot exchange two, as NFS cannot.
+        g_autofree char *aside = temporary_name();
+        if (rename_within(out, out->name, aside, 0) == 0)
+            out->earlier = g_steal_pointer(&aside);
+        else if (errno != ENOENT)
             return cannot_write(out, errno);
     }
-    if (renameat(out->directory, out->temporary, out->directory, out->name) != 0)
-        return cannot_write(out, errno);
+    if (rename_within(out, out->temporary, out->name, 0) != 0) {
+        fdotap_error *err = cannot_write(out, errno);
+        restore_earlier(out);
+        return err;
+    }
     g_clear_pointer(&out->temporary, g_free);
     return NULL;
+}
+
+static void undo(output *out) {
+    if (out->earlier)
+        restore_earlier(out);
+    else if (out->directory >= 0)
+        unlinkat(out->directory, out->name, 0);
+}
+
+static void remove_name(const output *out, char **name) {
+    if (*name)
+        unlinkat(out->directory, *name, 0);
+    g_clear_pointer(name, g_free);
+}
+
+static fdotap_error *put_all_in_place(output *const *outputs, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        TRY(prepare(outputs[i]));
+    for (size_t i = 0; i < count; i++) {
+        fdotap_error *err = put_in_place(outputs[i], i + 1 < count);
+        if (!err)
+            continue;
+        while (i > 0)
+            undo(outputs[--i]);
+        return err;
+    }
+    return NULL;
+}
+
+fdotap_error *output_commit_all(output *const *outputs, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        TRY(output_flush(outputs[i]));
+    // Ctrl-C between two renames would leave old and new files side by side.
+    sigset_t every, before;
+    sigfillset(&every);
+    pthread_sigmask(SIG_BLOCK, &every, &before);
+    fdotap_error *err = put_all_in_place(outputs, count);
+    for (size_t i = 0; i < count; i++) {
+        remove_name(outputs[i], &outputs[i]->temporary);
+        remove_name(outputs[i], &outputs[i]->earlier);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return err;
+}
+
+fdotap_error *output_commit(output *out) {
+    return output_commit_all(&out, 1);
 }
 
 void output_free(output *out) {
@@ -119,10 +225,8 @@ void output_free(output *out) {
         return;
     if (out->stream)
         fclose(out->stream);
-    if (out->temporary)
-        unlinkat(out->directory, out->temporary, 0);
+    remove_name(out, &out->temporary);
     fd_clear(&out->directory);
-    g_free(out->temporary);
     g_free(out->name);
     g_free(out->path);
     g_free(out);

@@ -14,15 +14,19 @@ enum output_access {
     OUTPUT_PRIVATE, // The owner only: recordings and raw samples, which describe processes.
 };
 
+// Also fails if a file is there that the commit could not replace.
 fdotap_error *output_open(const char *path, enum output_access access, output **ret);
 
 // Writes need no checks: output_flush and output_commit report the first that failed.
 FILE *output_stream(output *out);
 
-// Gets every byte to the disk. Flush all outputs of a job before committing the first.
+// Gets every byte to the disk.
 fdotap_error *output_flush(output *out);
 
 fdotap_error *output_commit(output *out);
+
+// Commits all, or leaves every earlier file as it was. Only what was written directly stays.
+fdotap_error *output_commit_all(output *const *outputs, size_t count);
 
 // Without a commit, the earlier file stays as it was. Accepts NULL.
 void output_free(output *out);

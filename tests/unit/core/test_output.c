@@ -4,10 +4,12 @@
 #include "core/fd.h"
 #include "core/output.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 enum { STRANGER = 12345 };
 
@@ -56,6 +58,67 @@ static void test_a_failed_write_names_its_cause(void **state) {
     assert_contents(path, "old");
 }
 
+static size_t entries_in(const char *folder) {
+    g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
+    size_t count = 0;
+    while (g_dir_read_name(listing))
+        count++;
+    return count;
+}
+
+// Stands in for the C library's, since no real file system fails at the last step on demand.
+static const char *unreachable_name;
+static bool lacks_exchange;
+
+int renameat2(int from_folder, const char *from, int to_folder, const char *to, unsigned flags) {
+    if (g_strcmp0(to, unreachable_name) != 0 && !(flags && lacks_exchange))
+        return (int)syscall(SYS_renameat2, from_folder, from, to_folder, to, flags);
+    errno = flags ? EINVAL : EIO;
+    return -1;
+}
+
+static const struct together_case {
+    const char *name;
+    bool last_fails, lacks_exchange;
+} together_cases[] = {
+    {"all appear"},
+    {"none appears", .last_fails = true},
+    {"all appear without exchange", .lacks_exchange = true},
+    {"none appears without exchange", .last_fails = true, .lacks_exchange = true},
+};
+
+static void test_several_outputs(void **state) {
+    const struct together_case *t = *state;
+    g_autofree char *folder = scratch_path(t->name);
+    assert_int_equal(mkdir(folder, 0700), 0);
+    g_autofree char *replaced = g_build_filename(folder, "replaced", NULL);
+    g_autofree char *fresh = g_build_filename(folder, "fresh", NULL);
+    g_autofree char *last = g_build_filename(folder, "last", NULL);
+    assert_ok(output_write_file(replaced, OUTPUT_SHARED, "old", 3));
+    const char *paths[] = {replaced, fresh, last};
+    output *outputs[G_N_ELEMENTS(paths)];
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
+        assert_ok(output_open(paths[i], OUTPUT_SHARED, &outputs[i]));
+        fputs("new", output_stream(outputs[i]));
+    }
+    unreachable_name = t->last_fails ? "last" : NULL;
+    lacks_exchange = t->lacks_exchange;
+    fdotap_error *err = output_commit_all(outputs, G_N_ELEMENTS(outputs));
+    for (size_t i = 0; i < G_N_ELEMENTS(outputs); i++)
+        output_free(outputs[i]);
+    if (t->last_fails)
+        assert_error(err, FDOTAP_ERR_SYSTEM, last);
+    else
+        assert_ok(err);
+    assert_contents(replaced, t->last_fails ? "old" : "new");
+    assert_int_equal(entries_in(folder), t->last_fails ? 1 : G_N_ELEMENTS(paths));
+}
+
+static void test_a_name_that_is_too_long_fails_the_check(void **state) {
+    g_autofree char *name = g_strnfill(NAME_MAX + 1, 'x'), *path = scratch_path(name);
+    assert_error(output_check(path), FDOTAP_ERR_SYSTEM, "too long");
+}
+
 static void test_our_own_link_is_followed(void **state) {
     g_autofree char *target = file_with("target", "old"), *link = scratch_path("link");
     assert_int_equal(symlink(target, link), 0);
@@ -97,9 +160,11 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_appears_only_on_commit),
         cmocka_unit_test(test_a_failed_write_names_its_cause),
+        cmocka_unit_test(test_a_name_that_is_too_long_fails_the_check),
         cmocka_unit_test(test_our_own_link_is_followed),
         cmocka_unit_test(test_a_strangers_link_and_pipe_are_replaced),
         cmocka_unit_test(test_the_cache_is_private),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    return failures + RUN_ROWS(test_several_outputs, together_cases);
 }
