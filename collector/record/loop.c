@@ -6,6 +6,7 @@
 #include "collector/record/options.h"
 #include "collector/record/perf_data_writer.h"
 #include "collector/record/sources.h"
+#include "collector/system/kernel_version.h"
 #include "core/binary_cache.h"
 #include "core/log.h"
 #include "core/output.h"
@@ -122,6 +123,7 @@ static fdotap_error *protect_program(const char *program, const char *path) {
 
 static fdotap_error *start(recorder *self) {
     const struct fdotap_record_options *options = &self->options;
+    TRY(kernel_version_check());
     g_autoptr(launch) command = NULL;
     if (options->command) {
         TRY(launch_new(options->command[0], &command));

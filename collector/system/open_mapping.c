@@ -4,8 +4,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 
 struct search {
     const struct mapping_event *mapping;
@@ -26,13 +24,21 @@ static bool try_link(struct search *search, int directory, const char *name) {
     return try_file(search, openat(directory, name, O_PATH | O_CLOEXEC));
 }
 
-// The kernel reports paths without links, so a link on the way was put there since.
+// The kernel reports paths without links and without "..", so either was put there since. This
+// goes name by name because systemd's sandbox and some containers deny openat2.
 static bool try_under(struct search *search, int directory, const char *root_name) {
-    auto_fd int root = openat(directory, root_name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
-    return root >= 0 && try_file(search, (int)syscall(SYS_openat2, root, search->mapping->path,
-                                                      &how, sizeof how));
+    auto_fd int place = openat(directory, root_name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    g_auto(GStrv) names = g_strsplit(search->mapping->path, "/", -1);
+    for (char **name = names; *name && place >= 0; name++) {
+        if (g_str_equal(*name, ".."))
+            return false;
+        if (!**name)
+            continue;
+        // A link is opened as itself, and is then neither a folder nor a regular file.
+        auto_fd int parent = place;
+        place = openat(parent, *name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return place >= 0 && try_file(search, g_steal_fd(&place));
 }
 
 // Without privilege, a memfd or a deleted library is reachable only while the process has it open.
