@@ -1,6 +1,7 @@
 #include "collector/aggregate/mapped_files.h"
 
 #include "collector/system/open_mapping.h"
+#include "collector/system/procfs.h"
 #include "core/binary_cache.h"
 #include "core/fd.h"
 #include "core/log.h"
@@ -154,7 +155,7 @@ struct mapped_file *mapped_files_get(mapped_files *files, uint32_t pid,
 
 struct mapped_file *mapped_files_program(mapped_files *files, uint32_t pid, uint64_t *ret_bias) {
     uint64_t entry;
-    g_autofree char *path = process_program(pid, &entry);
+    g_autofree char *path = procfs_program((pid_t)pid, &entry);
     g_autofree char *link = g_strdup_printf("/proc/%u/exe", pid);
     struct stat info;
     if (!path || stat(link, &info) != 0)

@@ -1,11 +1,14 @@
 #include "collector/aggregate/process_table.h"
 
 #include "collector/aggregate/address_space.h"
-#include "collector/system/open_mapping.h"
 #include "collector/system/procfs.h"
+#include "core/clock.h"
 
 // Samples can follow an exit, so a process stays until this many others have ended after it.
 enum { ENDED_KEPT = 256 };
+
+// Longer than any event takes to reach us.
+#define SWEEP_INTERVAL_NS UINT64_C(2000000000)
 
 struct process {
     uint32_t pid, last_tid;
@@ -23,6 +26,7 @@ struct process_table {
     GHashTable *by_pid;
     struct process *last; // Runs of events come from one process.
     GQueue ended;
+    uint64_t next_sweep;
 };
 
 static void free_process(void *data) {
@@ -123,7 +127,7 @@ static bool has_threads(const process_table *table, const struct process *proces
     struct procfs_stat state;
     pid_t pid = (pid_t)process->pid;
     return table->is_live && process->has_unknown_threads && procfs_read_stat(pid, pid, &state) &&
-           state.threads > 1;
+           state.thread_count > 1;
 }
 
 static bool take_exit(process_table *table, const struct event *event) {
@@ -168,6 +172,7 @@ bool process_table_update(process_table *table, const struct event *event) {
     case EVENT_EXIT:
         return take_exit(table, event);
     case EVENT_SNAPSHOT:
+        process_table_sweep(table); // A source of snapshots may report no exits.
         return take_snapshot(table, event);
     default:
         return false;
@@ -175,15 +180,17 @@ bool process_table_update(process_table *table, const struct event *event) {
 }
 
 void process_table_sweep(process_table *table) {
-    if (!table->is_live)
+    uint64_t now = monotonic_ns();
+    if (!table->is_live || now < table->next_sweep)
         return;
+    table->next_sweep = now + SWEEP_INTERVAL_NS;
     table->last = NULL;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, table->by_pid);
     for (struct process *process; g_hash_table_iter_next(&iterator, NULL, (void **)&process);) {
         // Its last events may still be on their way, so it gets until the next sweep.
         bool was_missing = process->was_missing;
-        process->was_missing = !process_exists(process->pid);
+        process->was_missing = !procfs_exists((pid_t)process->pid);
         if (was_missing && process->was_missing) {
             revive(table, process);
             g_hash_table_iter_remove(&iterator);

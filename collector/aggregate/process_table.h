@@ -13,7 +13,8 @@ void process_table_free(process_table *table);
 // the event ended its process's last thread, or is a snapshot that shows another program.
 bool process_table_update(process_table *table, const struct event *event);
 
-// Drops live processes that are gone although their exit was never reported.
+// Drops live processes that are gone although their exit was never reported. Calls that follow
+// each other closely do nothing.
 void process_table_sweep(process_table *table);
 
 // Adds the binaries (struct recorded_binary) that any process has mapped.

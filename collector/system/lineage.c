@@ -2,9 +2,9 @@
 
 #include "collector/system/procfs.h"
 #include "core/clock.h"
+#include "core/scan.h"
 
 #include <dirent.h>
-#include <stdlib.h>
 
 enum { SWEEP_MARGIN = 1024 };
 
@@ -97,7 +97,10 @@ GArray *lineage_members(lineage *family) {
         return g_steal_pointer(&pids);
     GHashTable *present = new_table();
     for (const struct dirent *entry; (entry = readdir(directory));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        const char *name = entry->d_name;
+        uint64_t number = 0;
+        scan_digits(&name, NULL, 10, &number);
+        pid_t pid = (pid_t)number;
         struct relative process;
         if (pid > 0 && identify(family, pid, entry->d_ino, &process)) {
             remember(present, pid, &process);

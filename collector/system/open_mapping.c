@@ -68,24 +68,3 @@ int open_mapping(uint32_t pid, const struct mapping_event *mapping, mapping_chec
     try_under(&search, AT_FDCWD, "/"); // A short process is gone by now.
     return search.fd;
 }
-
-char *process_program(uint32_t pid, uint64_t *ret_entry) {
-    g_autofree char *vector_path = g_strdup_printf("/proc/%u/auxv", pid);
-    g_autofree char *link = g_strdup_printf("/proc/%u/exe", pid);
-    g_autofree Elf64_auxv_t *vector = NULL;
-    gsize size = 0;
-    if (!g_file_get_contents(vector_path, (char **)&vector, &size, NULL))
-        return NULL;
-    for (size_t i = 0; i < size / sizeof *vector; i++) {
-        if (vector[i].a_type == AT_ENTRY) {
-            *ret_entry = vector[i].a_un.a_val;
-            return g_file_read_link(link, NULL);
-        }
-    }
-    return NULL;
-}
-
-bool process_exists(uint32_t pid) {
-    g_autofree char *path = g_strdup_printf("/proc/%u", pid);
-    return access(path, F_OK) == 0;
-}

@@ -7,8 +7,3 @@
 // A descriptor for reading that `accepts` the file, or -1. Tries each way to reach it in turn.
 typedef bool mapping_check(int fd, const struct mapping_event *mapping);
 int open_mapping(uint32_t pid, const struct mapping_event *mapping, mapping_check *accepts);
-
-// The path of the process's program and the address of its entry point, or NULL.
-char *process_program(uint32_t pid, uint64_t *ret_entry);
-
-bool process_exists(uint32_t pid);

@@ -1,10 +1,15 @@
 #include "collector/system/procfs.h"
 
 #include "collector/system/kernel.h"
+#include "collector/system/maps.h"
+#include "core/array.h"
 #include "core/scan.h"
 
-#include <stdlib.h>
+#include <elf.h>
+#include <errno.h>
 #include <unistd.h>
+
+DEFINE_ARRAY(mapping_array, struct mapping_event);
 
 static void add_numbered_entries(const char *path, GArray *numbers) {
     g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
@@ -24,6 +29,36 @@ GArray *procfs_processes(void) {
     GArray *pids = g_array_new(false, false, sizeof(pid_t));
     add_numbered_entries("/proc", pids);
     return pids;
+}
+
+bool procfs_exists(pid_t pid) {
+    g_autofree char *path = g_strdup_printf("/proc/%d", pid);
+    return access(path, F_OK) == 0;
+}
+
+bool procfs_is_denied(pid_t pid) {
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
+    char first;
+    if (readlink(link, &first, 1) >= 0 || errno != EACCES)
+        return false;
+    struct procfs_stat state;
+    return procfs_read_stat(pid, pid, &state) && state.memory_size;
+}
+
+char *procfs_program(pid_t pid, uint64_t *ret_entry) {
+    g_autofree char *vector_path = g_strdup_printf("/proc/%d/auxv", pid);
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
+    g_autofree Elf64_auxv_t *vector = NULL;
+    gsize size = 0;
+    if (!g_file_get_contents(vector_path, (char **)&vector, &size, NULL))
+        return NULL;
+    for (size_t i = 0; i < size / sizeof *vector; i++) {
+        if (vector[i].a_type == AT_ENTRY) {
+            *ret_entry = vector[i].a_un.a_val;
+            return g_file_read_link(link, NULL);
+        }
+    }
+    return NULL;
 }
 
 void procfs_add_threads(pid_t pid, GArray *tids) {
@@ -46,37 +81,63 @@ char *procfs_status(pid_t pid, const char *key) {
 enum stat_field {
     STAT_STATE = 3,
     STAT_PARENT = 4,
+    STAT_CHILDREN_FAULTS = 11,
     STAT_USER_TIME = 14,
     STAT_SYSTEM_TIME = 15,
+    STAT_CHILDREN_USER_TIME = 16,
+    STAT_CHILDREN_SYSTEM_TIME = 17,
     STAT_THREADS = 20,
     STAT_START_TIME = 22,
     STAT_MEMORY_SIZE = 23,
     STAT_CODE_START = 26,
     STAT_STACK_START = 28,
+    STAT_CPU = 39,
     STAT_FIELDS,
 };
 
-bool procfs_read_stat(pid_t pid, pid_t tid, struct procfs_stat *ret) {
-    // The stat of a whole process would add up the times of all its threads.
-    g_autofree char *name = g_strdup_printf("task/%d/stat", tid);
-    g_autofree char *text = read_entry(pid, name);
-    const char *name_end = text ? strrchr(text, ')') : NULL;
-    if (!name_end)
-        return false;
-    uint64_t values[STAT_FIELDS] = {0}; // Fields that are no plain number stay 0.
-    const char *next = name_end;
+// The state is given as its letter. Other fields that are no plain number are left as they are.
+static bool read_stat_fields(pid_t pid, const char *entry, uint64_t values[static STAT_FIELDS]) {
+    g_autofree char *text = read_entry(pid, entry);
+    const char *next = text ? strrchr(text, ')') : NULL; // The name before it can hold anything.
     for (size_t field = STAT_STATE; field < STAT_FIELDS; field++) {
-        next = strchr(next, ' ');
+        next = next ? strchr(next, ' ') : NULL;
         if (!next)
             return false;
         next++;
-        scan_digits(&next, NULL, 10, &values[field]);
+        if (field == STAT_STATE)
+            values[field] = (uint8_t)*next;
+        else
+            scan_digits(&next, NULL, 10, &values[field]);
     }
-    uint64_t tick = 1000000000 / sysconf(_SC_CLK_TCK);
+    return true;
+}
+
+static uint64_t tick_ns(void) {
+    return 1000000000 / sysconf(_SC_CLK_TCK);
+}
+
+bool procfs_read_cpu_times(pid_t pid, struct cpu_times *ret) {
+    uint64_t values[STAT_FIELDS] = {0};
+    if (!read_stat_fields(pid, "stat", values))
+        return false;
+    ret->user = (values[STAT_USER_TIME] + values[STAT_CHILDREN_USER_TIME]) * tick_ns();
+    ret->system = (values[STAT_SYSTEM_TIME] + values[STAT_CHILDREN_SYSTEM_TIME]) * tick_ns();
+    return true;
+}
+
+bool procfs_read_stat(pid_t pid, pid_t tid, struct procfs_stat *ret) {
+    // The stat of a whole process would add up the times of all its threads.
+    g_autofree char *entry = g_strdup_printf("task/%d/stat", tid);
+    uint64_t values[STAT_FIELDS] = {0};
+    if (!read_stat_fields(pid, entry, values))
+        return false;
+    uint64_t tick = tick_ns();
     *ret = (struct procfs_stat){
-        .is_runnable = g_str_has_prefix(name_end, ") R"),
+        .is_runnable = values[STAT_STATE] == 'R',
         .parent = (pid_t)values[STAT_PARENT],
-        .threads = values[STAT_THREADS],
+        .cpu = values[STAT_CPU],
+        .thread_count = values[STAT_THREADS],
+        .children_faults = values[STAT_CHILDREN_FAULTS],
         .cpu_time = (values[STAT_USER_TIME] + values[STAT_SYSTEM_TIME]) * tick,
         .start_time = values[STAT_START_TIME] * tick,
         .memory_size = values[STAT_MEMORY_SIZE],
@@ -86,44 +147,23 @@ bool procfs_read_stat(pid_t pid, pid_t tid, struct procfs_stat *ret) {
     return true;
 }
 
-// "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH"
-bool procfs_parse_mapping(char *line, struct mapping_event *ret) {
-    char *next;
-    *ret = (struct mapping_event){.start = strtoull(line, &next, 16)};
-    if (*next != '-')
-        return false;
-    ret->size = strtoull(next + 1, &next, 16) - ret->start;
-    if (strnlen(next, 6) < 6)
-        return false;
-    ret->is_code = next[3] == 'x';
-    ret->offset = strtoull(next + 5, &next, 16);
-    ret->device_major = strtoul(next, &next, 16);
-    ret->device_minor = strtoul(next + (*next == ':'), &next, 16);
-    ret->inode = strtoull(next, &next, 10);
-    next += strspn(next, " ");
-    for (char *escape = next; (escape = strstr(escape, "\\012"));) {
-        *escape++ = '\n';
-        memmove(escape, escape + 3, strlen(escape + 3) + 1);
-    }
-    ret->path = *next ? next : "//anon";
-    return true;
-}
-
 static void describe_mappings(struct event event, pid_t tid, const char *program, bool with_data,
                               struct event_sink *sink) {
     g_autofree char *maps = read_entry(tid, "maps");
-    g_autoptr(GArray) others = g_array_new(false, false, sizeof event.mapping);
+    g_autoptr(mapping_array) others = mapping_array_new();
     event.kind = EVENT_MAPPING;
     for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
-        if (!procfs_parse_mapping(line, &event.mapping) || !(event.mapping.is_code || with_data))
+        struct maps_line parsed;
+        if (!maps_parse_line(line, &parsed) || !(parsed.mapping.is_code || with_data))
             continue;
+        event.mapping = parsed.mapping;
         if (g_strcmp0(event.mapping.path, program) == 0)
             emit(sink, &event);
         else
-            g_array_append_val(others, event.mapping);
+            mapping_array_append(others, event.mapping);
     }
-    for (size_t i = 0; i < others->len; i++) {
-        event.mapping = g_array_index(others, struct mapping_event, i);
+    for (size_t i = 0; i < others->count; i++) {
+        event.mapping = others->items[i];
         emit(sink, &event);
     }
 }
@@ -147,7 +187,8 @@ void procfs_describe(pid_t pid, uint64_t time, bool with_data, struct event_sink
     if (!name || !*name || !procfs_read_stat(pid, pid, &state))
         return;
     name[strlen(name) - 1] = '\0';
-    pid_t tid = !state.memory_size && state.threads > 1 ? thread_with_memory(pid, &state) : pid;
+    pid_t tid =
+        !state.memory_size && state.thread_count > 1 ? thread_with_memory(pid, &state) : pid;
     g_autofree char *link = g_strdup_printf("/proc/%d/exe", tid);
     g_autofree char *program = g_file_read_link(link, NULL);
 

@@ -1,15 +1,14 @@
 #include "collector/system/target.h"
 
 #include "collector/system/lineage.h"
-#include "collector/system/procfs.h"
 #include "core/clock.h"
 #include "core/fd.h"
+#include "core/scan.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -21,7 +20,8 @@ struct target_private {
     char *program, *cgroup;
     int gate;       // Our end of the socket on which the command waits, and reports a failed exec.
     size_t ended;   // So many of the first pids are known to have exited.
-    GArray *pidfds; // One for each pid; -1 before Linux 5.3.
+    GArray *pidfds; // One for each pid; -1 where a seccomp filter denies the call.
+    GMutex family_lock;
     lineage *family;
 };
 
@@ -45,7 +45,7 @@ fdotap_error *launch_new(const char *command, struct launch **ret) {
                    : error_with_hint(err, "check its spelling and PATH");
     }
     *ret = g_new(struct launch, 1);
-    **ret = (struct launch){program, g_get_environ(), g_array_new(false, false, sizeof(int))};
+    **ret = (struct launch){.program = program, .environment = g_get_environ()};
     return NULL;
 }
 
@@ -54,8 +54,14 @@ void launch_free(struct launch *start) {
         return;
     g_free(start->program);
     g_strfreev(start->environment);
-    g_array_unref(start->inherited);
     g_free(start);
+}
+
+// 0 if the text starts with no number.
+static pid_t parse_pid(const char *text) {
+    uint64_t number = 0;
+    scan_digits(&text, NULL, 10, &number);
+    return (pid_t)number;
 }
 
 static void add_process(target *watched, pid_t pid) {
@@ -70,8 +76,6 @@ G_NORETURN static void wait_then_exec(int gate, const struct launch *start,
                                       const char *const *arguments) {
     char go;
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
-        for (size_t i = 0; i < start->inherited->len; i++)
-            fcntl(g_array_index(start->inherited, int, i), F_SETFD, 0);
         execvpe(start->program, (char *const *)arguments, start->environment);
         int errnum = errno;
         send(gate, &errnum, sizeof errnum, MSG_NOSIGNAL);
@@ -107,7 +111,7 @@ static fdotap_error *find_processes(target *watched, const int32_t *pids) {
         if (!group)
             return error_with_hint(error_new(FDOTAP_ERR_NOT_FOUND, "there is no process %d", *pids),
                                    "give its id as 'ps' shows it here, in this PID namespace");
-        pid_t pid = (pid_t)strtol(group, NULL, 10);
+        pid_t pid = parse_pid(group);
         if (pid == getpid())
             return error_new(FDOTAP_ERR_USAGE, "process %d is the recorder itself", pid);
         add_process(watched, pid);
@@ -149,6 +153,7 @@ fdotap_error *target_open(const struct fdotap_record_options *options, const str
     };
     watched->private->gate = -1;
     watched->private->pidfds = g_array_new(false, false, sizeof(int));
+    g_mutex_init(&watched->private->family_lock);
     watched->private->family = lineage_new();
     if (options->command)
         TRY(fork_command(watched, start, options->command));
@@ -201,6 +206,18 @@ bool target_has_ended(target *watched) {
     return *ended && *ended == watched->pids->len;
 }
 
+bool target_cpu_times(const target *watched, struct cpu_times *ret) {
+    *ret = (struct cpu_times){0};
+    for (size_t i = 0; i < watched->pids->len; i++) {
+        struct cpu_times times;
+        if (!procfs_read_cpu_times(g_array_index(watched->pids, pid_t, i), &times))
+            return false;
+        ret->user += times.user;
+        ret->system += times.system;
+    }
+    return watched->pids->len > 0;
+}
+
 void target_result(target *watched, struct fdotap_record_result *result) {
     if (watched->kind != TARGET_COMMAND || watched->is_waiting)
         return;
@@ -224,6 +241,7 @@ void target_free(target *watched) {
         fd_clear(&g_array_index(state->pidfds, int, i));
     g_array_unref(state->pidfds);
     lineage_free(state->family);
+    g_mutex_clear(&state->family_lock);
     g_array_unref(watched->pids);
     g_free(state->program);
     g_free(state->cgroup);
@@ -242,7 +260,7 @@ static void add_cgroup_members(const char *cgroup, GArray *pids) {
             continue;
         g_file_get_contents(list, &text, NULL, NULL);
         for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-            pid_t pid = (pid_t)strtol(line, NULL, 10);
+            pid_t pid = parse_pid(line);
             if (pid > 0)
                 g_array_append_val(pids, pid);
         }
@@ -252,16 +270,26 @@ static void add_cgroup_members(const char *cgroup, GArray *pids) {
 }
 
 void target_adopt(const target *watched, pid_t pid, uint64_t time) {
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&watched->private->family_lock);
     lineage_adopt(watched->private->family, pid, time);
 }
 
-GArray *target_processes(const target *watched) {
-    GArray *pids = watched->kind == TARGET_MACHINE ? procfs_processes()
-                   : watched->kind == TARGET_CGROUP || watched->is_waiting
-                       ? g_array_copy(watched->pids)
-                       : lineage_members(watched->private->family);
-    if (watched->kind == TARGET_CGROUP)
+static GArray *list_members(const target *watched) {
+    if (watched->kind == TARGET_MACHINE)
+        return procfs_processes();
+    if (watched->kind == TARGET_CGROUP) {
+        GArray *pids = g_array_new(false, false, sizeof(pid_t));
         add_cgroup_members(watched->private->cgroup, pids);
+        return pids;
+    }
+    if (watched->is_waiting)
+        return g_array_copy(watched->pids);
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&watched->private->family_lock);
+    return lineage_members(watched->private->family);
+}
+
+GArray *target_processes(const target *watched) {
+    GArray *pids = list_members(watched);
     pid_t own = getpid();
     for (size_t i = pids->len; i-- > 0;)
         if (g_array_index(pids, pid_t, i) == own)

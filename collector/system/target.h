@@ -6,15 +6,16 @@
 
 #include <fdotap/record.h>
 
+#include "collector/system/procfs.h"
 #include "core/error.h"
 
+#include <stdatomic.h>
 #include <sys/types.h>
 
 // What a command starts with. Sources may add to it before the fork.
 struct launch {
     char *program;      // The file that will be executed.
     char **environment; // Change it with g_environ_setenv.
-    GArray *inherited; // int: close-on-exec descriptors of ours that the command gets all the same.
 };
 
 fdotap_error *launch_new(const char *command, struct launch **ret);
@@ -26,9 +27,9 @@ enum target_kind { TARGET_COMMAND, TARGET_PROCESSES, TARGET_CGROUP, TARGET_MACHI
 
 typedef struct target {
     enum target_kind kind;
-    GArray *pids;    // pid_t: the command, or the processes that were named. Else empty.
-    bool is_waiting; // The command has not been let go yet: it is still a copy of us.
-    int cgroup_fd;   // The cgroup's directory, or -1.
+    GArray *pids;           // pid_t: the command, or the processes that were named. Else empty.
+    atomic_bool is_waiting; // The command has not been let go yet: it is still a copy of us.
+    int cgroup_fd;          // The cgroup's directory, or -1.
     struct target_private *private;
 } target;
 
@@ -45,6 +46,9 @@ void target_descriptors(const target *watched, GArray *descriptors);
 // Whether the command, or every process that was named, has exited. It reaps nothing.
 bool target_has_ended(target *watched);
 
+// The CPU time so far of the command or the named processes. False if it cannot be known.
+bool target_cpu_times(const target *watched, struct cpu_times *ret);
+
 // Reaps a command that has ended. Call it only once no source is tracing.
 void target_result(target *watched, struct fdotap_record_result *result);
 
@@ -56,5 +60,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(target, target_free)
 void target_adopt(const target *watched, pid_t pid, uint64_t time);
 
 // The processes (pid_t) that belong to the target now, descendants included, but never ourselves.
-// Only one thread at a time may call these two.
+// Any thread may call this and target_adopt.
 GArray *target_processes(const target *watched);

@@ -1,6 +1,6 @@
 // What recording reads as text: an event, a branch filter, and a line of /proc/PID/maps.
 #include "collector/perf/event_names.h"
-#include "collector/system/procfs.h"
+#include "collector/system/maps.h"
 #include "tests/fuzz/target.h"
 
 static char *read_file(const char *path) {
@@ -23,6 +23,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     g_autofree char *text = g_strndup(size ? (const char *)data : "", size);
     fdotap_error_free(event_parse(text, &(pmu){"cpu", 4}, &(struct perf_event_attr){0}));
     fdotap_error_free(branch_filter_parse(text, &(uint64_t){0}));
-    procfs_parse_mapping(text, &(struct mapping_event){0});
+    maps_parse_line(text, &(struct maps_line){0});
     return 0;
 }
