@@ -1,0 +1,188 @@
+#!/usr/bin/env bash
+# Runs as root in the guest of scripts/test-guest, beside fdotap.deb and the program `app`, which is
+# tests/programs/recorded.c. It changes the whole machine, so it refuses to run anywhere else.
+if [[ $(</proc/cmdline) != *systemd.unit=checks.service* ]]; then
+    echo "checks.sh: this is not the guest of scripts/test-guest" >&2
+    exit 2
+fi
+
+app=$PWD/app
+as_nobody=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+second_cpu=/sys/devices/system/cpu/cpu1/online
+# fdotap finds a CPU within two seconds, so the program works on it for longer.
+past_discovery_ms=4000
+
+set_paranoid() {
+    echo "$1" >/proc/sys/kernel/perf_event_paranoid
+}
+
+# Usage: expect_profile MODE INPUT...
+expect_profile() {
+    fdotap merge -o all.rec "${@:2}"
+    fdotap report --json all.rec | grep -E "^ *\"mode\": \"$1\""
+    fdotap convert all.rec --binary "$app" --bolt app.fdata
+    if [[ $1 == timer ]]; then
+        grep -m1 '^1 in_main ' app.fdata
+    else
+        grep -m1 -E '^1 in_main \S+ 1 in_main ' app.fdata
+    fi
+}
+
+# Usage: expect_refusal TEXT COMMAND...
+expect_refusal() {
+    local status=0
+    "${@:2}" 2>said || status=$?
+    cat said
+    ((status == 1))
+    grep -F "$1" said
+}
+
+# Starts `fdotap record ARGUMENT...`, and returns once it samples.
+start_recorder() {
+    fdotap record "$@" 2>said &
+    recorder=$!
+    until grep -s 'recording in' said; do
+        kill -0 "$recorder"
+        sleep 0.2
+    done
+}
+
+stop_recorder() {
+    kill "$recorder"
+    wait "$recorder"
+    cat said
+}
+
+# Usage: expect_service_profile MODE
+expect_service_profile() {
+    systemctl daemon-reload
+    systemctl start fdotap
+    until journalctl -b -u fdotap --grep 'recording in' --since "$started"; do
+        systemctl is-active fdotap
+        sleep 0.5
+    done
+    "$app" spin 2000
+    systemctl stop fdotap
+    test "$(systemctl show --value -p Result fdotap)" = success
+    mv /var/lib/fdotap/recordings/*.rec .
+    expect_profile "$1" ./*.rec
+}
+
+the_package_installs() {
+    dpkg -i "${app%/*}/fdotap.deb"
+    fdotap --version
+}
+
+debians_default_level_asks_for_sys_admin() {
+    test "$debians_level" = 3
+    local record=(fdotap record --mode timer -- "$app" spin 200)
+    expect_refusal CAP_SYS_ADMIN "${as_nobody[@]}" "${record[@]}"
+    expect_refusal CAP_SYS_ADMIN "${as_nobody[@]}" --{inh,ambient}-caps=+perfmon "${record[@]}"
+    "${as_nobody[@]}" --{inh,ambient}-caps=+sys_admin "${record[@]}"
+    expect_profile timer fdotap.rec
+}
+
+the_unit_records_as_shipped() {
+    expect_service_profile timer
+}
+
+the_unit_records_by_lookahead_with_its_drop_in() {
+    mkdir /etc/systemd/system/fdotap.service.d
+    sed 's/redis-server/app/' /usr/share/doc/fdotap/fdotap-lookahead.conf \
+        >/etc/systemd/system/fdotap.service.d/lookahead.conf
+    expect_service_profile lookahead
+}
+
+an_ordinary_user_records_by_lookahead() {
+    set_paranoid 2
+    "${as_nobody[@]}" fdotap record -- "$app" spin 2000
+    expect_profile lookahead fdotap.rec
+}
+
+doctor_names_that_mode() {
+    set_paranoid 2
+    "${as_nobody[@]}" fdotap doctor | tee findings
+    grep 'works here, in lookahead mode' findings
+}
+
+# The kernel allows just enough for the first set of rings at its full size.
+rings_share_scarce_locked_memory() {
+    set_paranoid 2
+    echo 260 >/proc/sys/kernel/perf_event_mlock_kb
+    prlimit --memlock=0 "${as_nobody[@]}" fdotap record --mode timer -- "$app" spin 200
+    expect_profile timer fdotap.rec
+}
+
+# Usage: record_a_cpu_that_comes_back MODE TARGET...
+record_a_cpu_that_comes_back() {
+    start_recorder --mode "$@"
+    echo 0 >$second_cpu
+    echo 1 >$second_cpu
+    systemd-run --scope --slice=work taskset -c 1 "$app" spin $past_discovery_ms
+    stop_recorder
+    expect_profile "$1" fdotap.rec
+}
+
+the_timer_follows_a_cpu_that_comes_back() {
+    record_a_cpu_that_comes_back timer -a
+}
+
+lookahead_follows_a_cpu_that_comes_back() {
+    systemctl start work.slice
+    record_a_cpu_that_comes_back lookahead --cgroup work.slice --only-command app
+}
+
+# Usage: record_a_cpu_that_appears MODE
+record_a_cpu_that_appears() {
+    echo 0 >$second_cpu
+    fdotap record --mode "$1" -- \
+        sh -c "echo 1 >$second_cpu; exec taskset -c 1 $app spin $past_discovery_ms"
+    expect_profile "$1" fdotap.rec
+}
+
+the_timer_follows_a_command_to_a_new_cpu() {
+    record_a_cpu_that_appears timer
+}
+
+lookahead_follows_a_command_to_a_new_cpu() {
+    record_a_cpu_that_appears lookahead
+}
+
+# Runs a check in a new folder, until its first failing command, and restores the machine.
+check() {
+    local folder status
+    folder=$(mktemp -d -p "$PWD")
+    chmod 777 "$folder"
+    started=$(date '+%F %T.%6N')
+    (
+        cd "$folder" || exit
+        set -ex -o pipefail
+        "$1"
+    ) >log 2>&1
+    status=$?
+    if ((status == 0)); then
+        echo "PASS ${1//_/ }"
+    else
+        echo "FAIL ${1//_/ }"
+        { tail -n 40 log && journalctl -q -u fdotap --since "$started"; } | sed 's/^/    /'
+    fi
+    set_paranoid "$debians_level"
+    echo "$debians_mlock_kb" >/proc/sys/kernel/perf_event_mlock_kb
+    echo 1 >$second_cpu
+}
+
+debians_level=$(</proc/sys/kernel/perf_event_paranoid)
+debians_mlock_kb=$(</proc/sys/kernel/perf_event_mlock_kb)
+uname -srv
+check the_package_installs
+check debians_default_level_asks_for_sys_admin
+check the_unit_records_as_shipped
+check the_unit_records_by_lookahead_with_its_drop_in
+check an_ordinary_user_records_by_lookahead
+check doctor_names_that_mode
+check rings_share_scarce_locked_memory
+check the_timer_follows_a_cpu_that_comes_back
+check lookahead_follows_a_cpu_that_comes_back
+check the_timer_follows_a_command_to_a_new_cpu
+check lookahead_follows_a_command_to_a_new_cpu
+echo END
