@@ -1,7 +1,7 @@
 """A Debian guest in QEMU, for what tests cannot do to their own machine. See scripts/test-guest.
 
 The root file system is made once and kept in the cache, and no boot changes it. Each run hands the
-guest a tar archive as a second disk, and reads the results from its second serial port.
+guest a tar archive as a second disk, and reads the results from a virtio port.
 """
 
 import argparse
@@ -118,7 +118,7 @@ def boot(name: str, image: Path, payload: Path, console_log: Path) -> list[str]:
         *("-append", f"{boot_options} systemd.unit=checks.service"),
         *("-drive", f"file={image / 'root.ext2'},format=raw,if=virtio"),
         *("-drive", f"file={payload},format=raw,if=virtio"),
-        *("-serial", f"file:{console_log}", "-chardev", "stdio,id=results"),
+        *("-serial", f"file:{console_log}", "-chardev", "file,path=/dev/stdout,id=results"),
         *("-device", "virtio-serial", "-device", "virtserialport,chardev=results"),
     ]
     lines = []

@@ -8,7 +8,7 @@ from support.crashes import watch_for_crashes
 from toolbox import MissingTool
 
 # The judges that scripts/setup does not install. Under CI=true, all others must be there.
-OPTIONAL_TOOLS = ("rustc", "micromamba", "go")
+OPTIONAL_TOOLS = ("rustc", "cargo", "micromamba", "go")
 
 
 @pytest.hookimpl(hookwrapper=True)
