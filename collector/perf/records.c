@@ -1,16 +1,17 @@
 #include "collector/perf/records.h"
 
+#include "collector/perf/features.h"
 #include "core/cursor.h"
 
 #include <sys/mman.h>
 
-// Newer than the headers that we build with.
-#define BRANCH_SAMPLE_COUNTERS (UINT64_C(1) << 19)
-#define READ_FORMAT_LOST (UINT64_C(1) << 4)
-
 #define TRAILER_FIELDS                                                                             \
     (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |                 \
      PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
+
+#define LAST_WORD_FIELDS                                                                           \
+    (PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_CGROUP | PERF_SAMPLE_DATA_PAGE_SIZE |                     \
+     PERF_SAMPLE_CODE_PAGE_SIZE)
 
 struct record_layout record_layout_of(const struct perf_event_attr *attr, const char *event_name) {
     return (struct record_layout){
@@ -18,6 +19,7 @@ struct record_layout record_layout_of(const struct perf_event_attr *attr, const 
         .read_format = attr->read_format,
         .branch_sample_type = attr->branch_sample_type,
         .regs_user = attr->sample_regs_user,
+        .regs_intr = attr->sample_regs_intr,
         .period = attr->freq ? 0 : attr->sample_period,
         .sample_id_all = attr->sample_id_all,
         .event_name = event_name,
@@ -55,14 +57,6 @@ static void skip_read_values(struct cursor *c, uint64_t format) {
     cursor_array(c, count, 8 * (1 + words_of(format & (PERF_FORMAT_ID | READ_FORMAT_LOST))));
 }
 
-static void read_branch_stack(struct cursor *c, uint64_t branch_type, struct sample_event *sample) {
-    sample->branch_count = cursor_le64(c);
-    word_if(c, branch_type & PERF_SAMPLE_BRANCH_HW_INDEX);
-    sample->branches = cursor_array(c, sample->branch_count, sizeof *sample->branches);
-    if (branch_type & BRANCH_SAMPLE_COUNTERS)
-        cursor_array(c, sample->branch_count, 8);
-}
-
 // The fields between the branch stack and the end matter only for a data access.
 static void read_access(struct cursor *c, const struct record_layout *layout,
                         struct data_access *access) {
@@ -74,6 +68,37 @@ static void read_access(struct cursor *c, const struct record_layout *layout,
     word_if(c, stack_size);
     access->latency = (uint32_t)word_if(c, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
     access->is_store = word_if(c, type & PERF_SAMPLE_DATA_SRC) & PERF_MEM_OP_STORE;
+}
+
+static bool fills_the_sample(struct cursor c, const struct record_layout *layout) {
+    uint64_t type = layout->sample_type;
+    read_access(&c, layout, &(struct data_access){0});
+    word_if(&c, type & PERF_SAMPLE_TRANSACTION);
+    if (word_if(&c, type & PERF_SAMPLE_REGS_INTR))
+        cursor_array(&c, words_of(layout->regs_intr), 8);
+    cursor_array(&c, words_of(type & LAST_WORD_FIELDS), 8);
+    cursor_bytes(&c, word_if(&c, type & PERF_SAMPLE_AUX));
+    return !c.failed && c.pos == c.size;
+}
+
+// The kernel writes the hardware's index before an empty stack, but not where the driver gave it
+// no stack at all. Both have a length of 0, so only the size of the sample tells them apart.
+static void read_branch_stack(struct cursor *c, const struct record_layout *layout,
+                              struct sample_event *sample) {
+    uint64_t branch_type = layout->branch_sample_type;
+    sample->branch_count = cursor_le64(c);
+    if (branch_type & PERF_SAMPLE_BRANCH_HW_INDEX)
+        word_if(c, sample->branch_count || !fills_the_sample(*c, layout));
+    sample->branches = cursor_array(c, sample->branch_count, sizeof *sample->branches);
+    if (branch_type & BRANCH_SAMPLE_COUNTERS)
+        cursor_array(c, sample->branch_count, 8);
+}
+
+bool perf_sample_has_branch(const struct sample_event *sample) {
+    for (size_t i = 0; i < sample->branch_count; i++)
+        if (sample->branches[i].from || sample->branches[i].to)
+            return true;
+    return false;
 }
 
 static bool is_in_kernel(uint16_t misc) {
@@ -106,7 +131,7 @@ static bool decode_sample(const struct record_layout *layout, struct cursor *c, 
     if (type & PERF_SAMPLE_RAW)
         cursor_bytes(c, cursor_le32(c));
     if (type & PERF_SAMPLE_BRANCH_STACK)
-        read_branch_stack(c, layout->branch_sample_type, sample);
+        read_branch_stack(c, layout, sample);
     if (access.address) {
         read_access(c, layout, &access);
         sample->accesses = &access;

@@ -7,7 +7,7 @@
 
 // What decoding needs to know about one perf_event_attr.
 struct record_layout {
-    uint64_t sample_type, read_format, branch_sample_type, regs_user;
+    uint64_t sample_type, read_format, branch_sample_type, regs_user, regs_intr;
     uint64_t period; // For samples without one; 0 in frequency mode.
     bool sample_id_all;
     bool is_load_event; // Set it for mem-loads and IBS.
@@ -23,3 +23,6 @@ uint64_t perf_record_id(const struct record_layout *layout, const void *record, 
 // False if it is damaged.
 bool perf_record_decode(const struct record_layout *layout, const void *record, size_t size,
                         struct event_sink *sink);
+
+// False if its branch stack is empty or all zeros.
+bool perf_sample_has_branch(const struct sample_event *sample);

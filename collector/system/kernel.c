@@ -1,5 +1,8 @@
 #include "collector/system/kernel.h"
 
+#include "core/scan.h"
+
+#include <errno.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -36,9 +39,34 @@ static char **system_list_directory(const char *path) {
 }
 
 const struct kernel system_kernel = {
-    system_open, system_ioctl, read, system_map, close, system_read_file, system_list_directory,
+    .open = system_open,
+    .ioctl = system_ioctl,
+    .read = read,
+    .map = system_map,
+    .close = close,
+    .read_file = system_read_file,
+    .list_directory = system_list_directory,
 };
 const struct kernel *kernel = &system_kernel;
+
+struct perf_event_attr kernel_idle_event(void) {
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof(struct perf_event_attr),
+        .config = PERF_COUNT_SW_DUMMY,
+        .disabled = true,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+    };
+}
+
+int kernel_try_event(struct perf_event_attr *attr, pid_t pid, int cpu) {
+    int fd = kernel->open(attr, pid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0)
+        return errno;
+    kernel->close(fd);
+    return 0;
+}
 
 G_GNUC_PRINTF(1, 0) static char *read_stripped(const char *format, va_list arguments) {
     g_autofree char *path = g_strdup_vprintf(format, arguments);
@@ -69,13 +97,14 @@ GArray *kernel_parse_list(const char *text) {
     if (!text)
         return NULL;
     GArray *numbers = g_array_new(false, false, sizeof(int));
-    while (g_ascii_isdigit(*text)) {
-        char *end;
-        uint64_t first = g_ascii_strtoull(text, &end, 10);
-        uint64_t last = *end == '-' ? g_ascii_strtoull(end + 1, &end, 10) : first;
+    for (uint64_t first; scan_digits(&text, NULL, 10, &first); text += *text == ',') {
+        uint64_t last = first;
+        if (*text == '-') {
+            text++;
+            scan_digits(&text, NULL, 10, &last);
+        }
         for (uint64_t number = first; number <= MIN(last, MAX_CPU); number++)
             g_array_append_vals(numbers, &(int){(int)number}, 1);
-        text = end + (*end == ',');
     }
     return numbers;
 }
@@ -85,6 +114,13 @@ GArray *kernel_online_cpus(void) {
     if (!list) // A container may have no /sys.
         list = g_strdup_printf("0-%ld", sysconf(_SC_NPROCESSORS_CONF) - 1);
     return kernel_parse_list(list);
+}
+
+static unsigned number_in(char *value) {
+    const char *digits = g_strchug(value);
+    uint64_t number = 0;
+    scan_digits(&digits, NULL, 10, &number);
+    return number;
 }
 
 struct cpu_identity kernel_cpu_identity(void) {
@@ -102,9 +138,9 @@ struct cpu_identity kernel_cpu_identity(void) {
                          : strstr(value, "AuthenticAMD") ? CPU_AMD
                                                          : CPU_OTHER;
         } else if (g_str_equal(key, "cpu family")) {
-            cpu.family = g_ascii_strtoull(value, NULL, 10);
+            cpu.family = number_in(value);
         } else if (g_str_equal(key, "model")) {
-            cpu.model = g_ascii_strtoull(value, NULL, 10);
+            cpu.model = number_in(value);
         } else if (g_str_equal(key, "flags")) {
             g_auto(GStrv) flags = g_strsplit(value, " ", -1);
             cpu.has_brs = g_strv_contains((const char *const *)flags, "brs");

@@ -21,6 +21,12 @@ struct kernel {
 extern const struct kernel system_kernel;
 extern const struct kernel *kernel;
 
+// A software event that counts nothing, is disabled, and needs no privilege.
+struct perf_event_attr kernel_idle_event(void);
+
+// Opens an event and closes it again. Returns 0 or an errno.
+int kernel_try_event(struct perf_event_attr *attr, pid_t pid, int cpu);
+
 // A file's text without the blanks around it, or NULL.
 char *kernel_text(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
