@@ -96,7 +96,7 @@ static fdotap_error *parse_name(const char *name, const pmu *core, struct perf_e
     guint64 code;
     if (*name == 'r' && g_ascii_string_to_unsigned(name + (g_str_has_prefix(name, "r0x") ? 3 : 1),
                                                    16, 0, UINT64_MAX, &code, NULL)) {
-        attr->type = core ? core->type : PERF_TYPE_RAW;
+        attr->type = PERF_TYPE_RAW;
         attr->config = code;
         return NULL;
     }
@@ -108,14 +108,27 @@ static fdotap_error *parse_name(const char *name, const pmu *core, struct perf_e
 
 static fdotap_error *parse_terms(const char *unit_name, const char *terms, const pmu *core,
                                  struct perf_event_attr *attr) {
-    if (g_str_equal(unit_name, "cpu")) // On a hybrid CPU, each kind of core.
-        return core ? pmu_encode(core, terms, attr) : pmu_missing();
+    if (g_str_equal(unit_name, "cpu")) {
+        if (!core)
+            return pmu_missing();
+        TRY(pmu_encode(core, terms, attr));
+        // Each kind of core has its own code for a name, but numbers are as raw as "r20c4".
+        g_autofree char *first = g_strstrip(g_strndup(terms, strcspn(terms, ",")));
+        if (!pmu_has(core, "events", first))
+            attr->type = PERF_TYPE_RAW;
+        return NULL;
+    }
     g_autoptr(pmu) unit = pmu_find(unit_name);
     if (!unit)
         return error_with_hint(
             error_new(FDOTAP_ERR_UNSUPPORTED, "this machine has no PMU named '%s'", unit_name),
             "they are listed in /sys/bus/event_source/devices");
     return pmu_encode(unit, terms, attr);
+}
+
+bool event_names_a_unit(const char *text) {
+    g_autofree char *name = g_strstrip(g_strdup(text));
+    return strchr(name, '/') && !g_str_has_prefix(name, "cpu/");
 }
 
 fdotap_error *event_parse(const char *text, const pmu *core, struct perf_event_attr *attr) {

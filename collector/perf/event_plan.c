@@ -33,22 +33,23 @@ static const struct intel_family {
 
 enum { AMD_ZEN3_FAMILY = 0x19, AMD_TAKEN_BRANCHES = 0xc4, AMD_BRS_DEPTH = 16 };
 
+// Arm's raw codes below this mean the same on every core.
+enum { ARM_COMMON_EVENTS = 0xc0, ARM_PC_WRITE_RETIRED = 0x0c };
+
 struct event_plan event_plan_start(void) {
-    return (struct event_plan){pmu_cores(), g_ptr_array_new_with_free_func(g_free),
-                               g_array_new(false, false, sizeof(struct event_request))};
+    return (struct event_plan){.cores = pmu_cores(), .requests = request_array_new()};
 }
 
 void event_plan_clear(struct event_plan *plan) {
     g_ptr_array_unref(plan->cores);
-    g_ptr_array_unref(plan->leaders);
-    g_array_unref(plan->requests);
+    request_array_free(plan->requests);
 }
 
 static struct event_request user_space_request(const char *name, const pmu *core) {
     return (struct event_request){
         .name = name,
         .attr = {.exclude_kernel = true, .exclude_hv = true, .exclude_guest = true},
-        .cpus = core ? core->cpus : NULL,
+        .unit_name = core ? g_intern_string(core->name) : NULL,
         .ring_size = RING_SIZE,
     };
 }
@@ -62,6 +63,7 @@ static struct event_request cycles_request(const pmu *core, const struct cpu_ide
     struct event_request request = user_space_request("cycles", core);
     event_make_generic(&request.attr, PERF_COUNT_HW_CPU_CYCLES, core);
     request.attr.precise_ip = best_precision(core, cpu);
+    request.is_common = true;
     return request;
 }
 
@@ -79,26 +81,32 @@ static uint64_t branch_period(const struct fdotap_record_options *options) {
     return options->command ? COMMAND_BRANCH_PERIOD : ATTACHED_BRANCH_PERIOD;
 }
 
-static fdotap_error *taken_branches_request(const struct fdotap_record_options *options,
-                                            const pmu *core, const struct cpu_identity *cpu,
-                                            struct event_request *ret) {
-    *ret = user_space_request("taken-branches", core);
-    ret->attr.type = core->type;
-    ret->attr.sample_period = branch_period(options);
+// The raw code of the event that counts taken branches and no others, or 0 if we know of none.
+static uint64_t taken_branches_code(const pmu *core, const struct cpu_identity *cpu) {
     const struct intel_family *intel = find_intel_family(cpu);
-    if (intel) {
-        bool is_big = g_str_equal(core->name, "cpu") || g_str_equal(core->name, "cpu_core");
-        ret->attr.config = is_big ? intel->config : intel->small_core_config;
-        ret->attr.precise_ip = intel->is_precise ? best_precision(core, cpu) : 0;
-    } else if (cpu->vendor == CPU_AMD && cpu->family >= AMD_ZEN3_FAMILY) {
-        ret->attr.config = AMD_TAKEN_BRANCHES;
-    } else if (pmu_has(core, "events", "br_retired")) {
-        ret->name = "br_retired";
-        TRY(pmu_encode(core, ret->name, &ret->attr));
-    }
-    if (!ret->attr.config)
-        *ret = cycles_request(core, cpu);
-    return NULL;
+    if (intel)
+        return core->type == PERF_TYPE_RAW ? intel->config : intel->small_core_config;
+    if (cpu->vendor == CPU_AMD && cpu->family >= AMD_ZEN3_FAMILY)
+        return AMD_TAKEN_BRANCHES;
+    // Arm's br_retired would count the branches that are not taken too.
+    return pmu_has(core, "events", "pc_write_retired") ? ARM_PC_WRITE_RETIRED : 0;
+}
+
+static struct event_request taken_branches_request(const struct fdotap_record_options *options,
+                                                   const pmu *core,
+                                                   const struct cpu_identity *cpu) {
+    uint64_t code = taken_branches_code(core, cpu);
+    if (!code)
+        return cycles_request(core, cpu);
+    struct event_request request = user_space_request("taken-branches", core);
+    request.is_common = true;
+    request.attr.type = core->type;
+    request.attr.config = code;
+    request.attr.sample_period = branch_period(options);
+    const struct intel_family *intel = find_intel_family(cpu);
+    if (intel && intel->is_precise)
+        request.attr.precise_ip = best_precision(core, cpu);
+    return request;
 }
 
 static void add_request(struct event_plan *plan, struct event_request request,
@@ -112,29 +120,71 @@ static void add_request(struct event_plan *plan, struct event_request request,
         attr->sample_freq = options->command ? COMMAND_FREQUENCY : ATTACHED_FREQUENCY;
     }
     attr->sample_type |= PERF_SAMPLE_IP | (attr->freq ? PERF_SAMPLE_PERIOD : 0);
-    g_array_append_val(plan->requests, request);
+    request_array_append(plan->requests, request);
 }
 
-static bool is_core_type(const struct event_plan *plan, uint32_t type) {
-    for (size_t i = 0; i < plan->cores->len; i++)
-        if (((const pmu *)plan->cores->pdata[i])->type == type)
-            return true;
-    return type == PERF_TYPE_HARDWARE;
+// The kernel gives the type PERF_TYPE_RAW to the only core of an x86 CPU, or to its big one.
+static const pmu *core_of_type(const struct event_plan *plan, uint32_t type) {
+    for (size_t i = 0; i < plan->cores->len; i++) {
+        const pmu *core = plan->cores->pdata[i];
+        if (core->type == type)
+            return core;
+    }
+    return NULL;
+}
+
+static bool is_common_event(const struct perf_event_attr *attr, const pmu *core,
+                            const struct cpu_identity *cpu) {
+    if (attr->type != PERF_TYPE_HARDWARE)
+        return attr->config && attr->config == taken_branches_code(core, cpu);
+    uint32_t generic = (uint32_t)attr->config;
+    return generic == PERF_COUNT_HW_CPU_CYCLES || generic == PERF_COUNT_HW_INSTRUCTIONS ||
+           generic == PERF_COUNT_HW_BRANCH_INSTRUCTIONS;
+}
+
+// A raw code is for one kind of core, and would count something else on another. Sets the attr's
+// type to that of `core` if the event can be had there.
+static fdotap_error *place_raw_event(const struct event_plan *plan, const char *name,
+                                     const pmu *core, const struct cpu_identity *cpu,
+                                     struct perf_event_attr *attr) {
+    const pmu *big_core = core_of_type(plan, PERF_TYPE_RAW);
+    if (!big_core && (plan->cores->len == 1 || attr->config < ARM_COMMON_EVENTS)) {
+        attr->type = core->type;
+    } else if (!big_core) {
+        return error_with_hint(
+            error_new(FDOTAP_ERR_USAGE, "'%s' means something else on each kind of core", name),
+            "name the kind, as in %s/event=0x%llx/", core->name, attr->config);
+    } else if (attr->config && attr->config == taken_branches_code(big_core, cpu) &&
+               taken_branches_code(core, cpu)) {
+        attr->type = core->type;
+        attr->config = taken_branches_code(core, cpu);
+    }
+    return NULL;
 }
 
 static fdotap_error *plan_users_event(const struct fdotap_record_options *options,
                                       struct event_plan *plan) {
+    const char *name = g_intern_string(options->event);
+    struct cpu_identity cpu = kernel_cpu_identity();
     for (size_t i = 0; i < MAX(plan->cores->len, 1); i++) {
         const pmu *core = plan->cores->len ? plan->cores->pdata[i] : NULL;
-        struct event_request request = user_space_request(g_intern_string(options->event), core);
-        TRY(event_parse(options->event, core, &request.attr));
-        if (!core || !is_core_type(plan, request.attr.type)) {
-            request.cpus = NULL;
+        struct event_request request = user_space_request(name, core);
+        struct perf_event_attr *attr = &request.attr;
+        TRY(event_parse(name, core, attr));
+        if (core && attr->type == PERF_TYPE_RAW && !event_names_a_unit(name))
+            TRY(place_raw_event(plan, name, core, &cpu, attr));
+        bool is_generic = attr->type == PERF_TYPE_HARDWARE;
+        if (!core || !(is_generic || core_of_type(plan, attr->type))) {
+            request.unit_name = NULL;
             add_request(plan, request, options);
             break;
         }
-        if (request.attr.type == core->type || request.attr.type == PERF_TYPE_HARDWARE)
+        if (is_generic || attr->type == core->type) {
+            request.is_common = is_common_event(attr, core, &cpu);
             add_request(plan, request, options);
+        } else if (!core->cpus || core->cpus->len) {
+            plan->left_out = request.unit_name;
+        }
     }
     return NULL;
 }
@@ -145,8 +195,8 @@ static fdotap_error *add_branch_stacks(const struct fdotap_record_options *optio
     if (options->branch_filter)
         TRY(branch_filter_parse(options->branch_filter, &filter));
     bool has_brs = kernel_cpu_identity().has_brs;
-    for (size_t i = 0; i < plan->requests->len; i++) {
-        struct perf_event_attr *attr = &g_array_index(plan->requests, struct event_request, i).attr;
+    for (size_t i = 0; i < plan->requests->count; i++) {
+        struct perf_event_attr *attr = &plan->requests->items[i].attr;
         attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
         attr->branch_sample_type = filter;
         if (!(filter & PERF_SAMPLE_BRANCH_PLM_ALL) && attr->exclude_kernel)
@@ -167,11 +217,8 @@ fdotap_error *plan_taken_branches(const struct fdotap_record_options *options,
         return add_branch_stacks(options, plan);
     }
     struct cpu_identity cpu = kernel_cpu_identity();
-    for (size_t i = 0; i < plan->cores->len; i++) {
-        struct event_request request;
-        TRY(taken_branches_request(options, plan->cores->pdata[i], &cpu, &request));
-        add_request(plan, request, options);
-    }
+    for (size_t i = 0; i < plan->cores->len; i++)
+        add_request(plan, taken_branches_request(options, plan->cores->pdata[i], &cpu), options);
     return plan->cores->len ? add_branch_stacks(options, plan) : pmu_missing();
 }
 
@@ -214,11 +261,9 @@ static fdotap_error *plan_pebs_loads(const struct fdotap_record_options *options
     request.attr.precise_ip = MIN(pmu_capability(core, "max_precise"), 2);
     // From Sapphire Rapids on, the data source is right only with this event counting beside it.
     if (pmu_has(core, "events", "mem-loads-aux")) {
-        struct perf_event_attr *leader = g_new0(struct perf_event_attr, 1);
-        g_ptr_array_add(plan->leaders, leader);
-        *leader = user_space_request(NULL, core).attr;
-        TRY(pmu_encode(core, "mem-loads-aux", leader));
-        request.leader = leader;
+        request.has_leader = true;
+        request.leader = user_space_request(NULL, core).attr;
+        TRY(pmu_encode(core, "mem-loads-aux", &request.leader));
     }
     add_request(plan, request, options);
     return NULL;
@@ -250,14 +295,14 @@ fdotap_error *plan_loads(const struct fdotap_record_options *options, struct eve
         if (pmu_has(core, "events", "mem-loads") && pmu_capability(core, "max_precise"))
             TRY(plan_pebs_loads(options, core, plan));
     }
-    if (plan->requests->len)
+    if (plan->requests->count)
         return NULL;
     g_autoptr(pmu) ibs = pmu_find("ibs_op");
     if (ibs)
         return plan_ibs_loads(options, ibs, plan);
     if (pmu_exists_with_prefix("arm_spe"))
         return error_with_hint(
-            error_new(FDOTAP_ERR_UNSUPPORTED, "sampling loads with Arm SPE is not supported yet"),
+            error_new(FDOTAP_ERR_UNSUPPORTED, "sampling loads with Arm SPE is not supported"),
             "leave out --loads");
     return error_with_hint(
         error_new(FDOTAP_ERR_UNSUPPORTED, "this machine cannot sample loads (no PEBS or IBS)"),

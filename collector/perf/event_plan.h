@@ -3,10 +3,12 @@
 
 #include "collector/perf/event_set.h"
 
+DEFINE_ARRAY(request_array, struct event_request);
+
 typedef struct event_plan {
-    GPtrArray *cores;   // pmu.
-    GPtrArray *leaders; // What the requests point to.
-    GArray *requests;   // struct event_request.
+    GPtrArray *cores; // pmu.
+    request_array *requests;
+    const char *left_out; // A kind of core that lacks the user's event, or NULL.
 } event_plan;
 
 struct event_plan event_plan_start(void);

@@ -1,5 +1,7 @@
 #include "collector/system/pmu.h"
 
+#include "core/scan.h"
+
 #define DEVICES "/sys/bus/event_source/devices"
 
 pmu *pmu_find(const char *name) {
@@ -8,7 +10,7 @@ pmu *pmu_find(const char *name) {
         return NULL;
     g_autofree char *cpus = kernel_text(DEVICES "/%s/cpus", name);
     pmu *unit = g_new(pmu, 1);
-    *unit = (pmu){g_strdup(name), type, kernel_parse_list(cpus)};
+    *unit = (pmu){.name = g_strdup(name), .type = type, .cpus = kernel_parse_list(cpus)};
     return unit;
 }
 
@@ -18,6 +20,13 @@ void pmu_free(pmu *unit) {
     g_free(unit->name);
     g_clear_pointer(&unit->cpus, g_array_unref);
     g_free(unit);
+}
+
+bool pmu_is_on_cpu(const pmu *unit, int cpu) {
+    for (size_t i = 0; unit->cpus && i < unit->cpus->len; i++)
+        if (g_array_index(unit->cpus, int, i) == cpu)
+            return true;
+    return !unit->cpus;
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -30,7 +39,7 @@ GPtrArray *pmu_cores(void) {
     for (char **name = names; *name; name++) {
         // Only core units have a "cpus" file; the others call theirs "cpumask".
         g_autoptr(pmu) unit = pmu_find(*name);
-        if (unit && (unit->cpus ? unit->cpus->len > 0 : g_str_equal(*name, "cpu")))
+        if (unit && (unit->cpus || g_str_equal(*name, "cpu")))
             g_ptr_array_add(cores, g_steal_pointer(&unit));
     }
     g_ptr_array_sort(cores, compare_names);
@@ -91,9 +100,10 @@ static fdotap_error *apply_term(const pmu *unit, const char *term, struct perf_e
     if (!parts[0] || g_str_equal(g_strstrip(parts[0]), "name"))
         return NULL;
     const char *key = parts[0], *text = parts[1] ? g_strstrip(parts[1]) : "1";
-    char *end;
-    uint64_t value = g_ascii_strtoull(text, &end, 0);
-    if (!g_ascii_isdigit(*text) || *end)
+    bool is_hex = g_ascii_strncasecmp(text, "0x", 2) == 0;
+    text += is_hex ? 2 : 0;
+    uint64_t value;
+    if (!scan_digits(&text, NULL, is_hex ? 16 : 10, &value) || *text)
         return error_new(FDOTAP_ERR_USAGE, "'%s' needs a number", term);
     g_autofree char *format = read_entry(unit, "format", key);
     __u64 *word = config_word(attr, key);

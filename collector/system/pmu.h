@@ -14,6 +14,8 @@ pmu *pmu_find(const char *name);
 void pmu_free(pmu *unit);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(pmu, pmu_free)
 
+bool pmu_is_on_cpu(const pmu *unit, int cpu);
+
 // The units of the cores, by name: none in most virtual machines, several on a hybrid CPU.
 GPtrArray *pmu_cores(void);
 

@@ -6,34 +6,29 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 
-#define GRANT "run with CAP_PERFMON (root has it)"
-
 static int paranoid_level(void) {
     return (int)kernel_number(2, "/proc/sys/kernel/perf_event_paranoid");
 }
 
+// The levels above 2 are a patch of Debian's and Ubuntu's, which does not know CAP_PERFMON.
+const char *refusal_capability(void) {
+    return paranoid_level() > 2 ? "SYS_ADMIN" : "PERFMON";
+}
+
 static fdotap_error *too_paranoid(const char *what, int needed) {
-    return error_with_hint(error_new(FDOTAP_ERR_PERMISSION,
-                                     "%s is not permitted: kernel.perf_event_paranoid is %d", what,
-                                     paranoid_level()),
-                           GRANT ", or 'sysctl kernel.perf_event_paranoid=%d'", needed);
+    return error_with_hint(
+        error_new(FDOTAP_ERR_PERMISSION, "%s is not permitted: kernel.perf_event_paranoid is %d",
+                  what, paranoid_level()),
+        "'sudo sysctl kernel.perf_event_paranoid=%d', or run with CAP_%s (root has it)", needed,
+        refusal_capability());
 }
 
 fdotap_error *refusal_of_everything(void) {
-    struct perf_event_attr attr = {
-        .type = PERF_TYPE_SOFTWARE,
-        .size = sizeof attr,
-        .config = PERF_COUNT_SW_CPU_CLOCK,
-        .disabled = true,
-        .exclude_kernel = true,
-        .exclude_hv = true,
-    };
-    int fd = kernel->open(&attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
-    if (fd >= 0) {
-        kernel->close(fd);
+    struct perf_event_attr attr = kernel_idle_event();
+    attr.config = PERF_COUNT_SW_CPU_CLOCK;
+    int errnum = kernel_try_event(&attr, 0, -1);
+    if (!errnum)
         return NULL;
-    }
-    int errnum = errno;
     if (errnum == EMFILE || errnum == ENFILE || errnum == ENOMEM)
         return NULL; // A shortage, not a denial.
     if (errnum == EACCES && paranoid_level() > 2)
@@ -43,8 +38,9 @@ fdotap_error *refusal_of_everything(void) {
         return error_with_hint(
             error_new(FDOTAP_ERR_PERMISSION,
                       "perf_event_open is denied by a seccomp filter, as in a default container"),
-            "allow the call ('docker run --cap-add PERFMON'; in systemd, "
-            "SystemCallFilter=perf_event_open)");
+            "allow the call ('docker run --cap-add %s'; in systemd, "
+            "SystemCallFilter=perf_event_open)",
+            refusal_capability());
     if (errnum == EACCES || errnum == EPERM)
         return error_with_hint(
             error_new(FDOTAP_ERR_PERMISSION, "perf_event_open is denied by a security module"),
@@ -69,9 +65,10 @@ static fdotap_error *not_permitted(const char *name, const struct perf_event_att
         return error_with_hint(
             error_new(FDOTAP_ERR_PERMISSION,
                       "process %d may not be recorded: it is another user's, or not dumpable", pid),
-            "run as its user, or with CAP_PERFMON and CAP_SYS_PTRACE (root has them)");
+            "run as its user, or with CAP_%s and CAP_SYS_PTRACE (root has them)",
+            refusal_capability());
     return error_with_hint(error_new(FDOTAP_ERR_PERMISSION, "sampling %s is not permitted", name),
-                           GRANT);
+                           "run with CAP_PERFMON (root has it)");
 }
 
 static fdotap_error *not_supported(int errnum, const char *name,

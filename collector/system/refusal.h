@@ -8,6 +8,9 @@
 fdotap_error *refusal_of_open(int errnum, const char *name, const struct perf_event_attr *attr,
                               pid_t pid);
 
+// The capability that allows perf events here, without its "CAP_".
+const char *refusal_capability(void);
+
 // For a ring that could not be mapped even at its smallest.
 fdotap_error *refusal_of_ring(int errnum);
 

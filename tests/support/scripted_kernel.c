@@ -1,6 +1,7 @@
 #include "tests/support/scripted_kernel.h"
 
 #include "collector/import/perf_data/reader.h"
+#include "collector/system/pmu.h"
 #include "core/bytes.h"
 #include "core/numbers.h"
 #include "tests/support/test.h"
@@ -19,7 +20,7 @@ const char *const intel_files[] = {INTEL_FILES, NULL};
 const char *const intel_aux_files[] = {INTEL_FILES, "events/mem-loads-aux", "event=0x03,umask=0x82",
                                        NULL};
 
-enum { CPUS = 2, AUX_EVENT = 0x8203, IBS_SWFILT = 1 };
+enum { BRANCH_DEPTH = 4, AUX_EVENT = 0x8203, IBS_SWFILT = 1 };
 
 struct queued_record {
     uint64_t sample_type, time;
@@ -32,11 +33,23 @@ static struct {
     GHashTable *files;
     GPtrArray *events;
     GArray *records;
-    size_t played, wraps;
+    size_t played, wraps, locked_pages;
+    int cpu_count;
+    uint64_t offline_cpus;
     uint32_t pid;
 } script;
 
+// A test may play records from a thread of its own.
+static GRecMutex lock;
+#define LOCK_SCRIPT()                                                                              \
+    g_autoptr(GRecMutexLocker) locker G_GNUC_UNUSED = g_rec_mutex_locker_new(&lock)
+
+static bool is_online(int cpu) {
+    return cpu >= 64 || !(script.offline_cpus >> cpu & 1);
+}
+
 struct opened_event *scripted_event(int fd) {
+    LOCK_SCRIPT();
     for (size_t i = 0; i < script.events->len; i++)
         if (((struct opened_event *)script.events->pdata[i])->fd == fd)
             return script.events->pdata[i];
@@ -44,9 +57,10 @@ struct opened_event *scripted_event(int fd) {
 }
 
 struct opened_event *scripted_sampler(int cpu, bool of_loads) {
+    LOCK_SCRIPT();
     for (size_t i = 0; i < script.events->len; i++) {
         struct opened_event *event = script.events->pdata[i];
-        if (event->cpu == cpu && event->attr.sample_type & PERF_SAMPLE_IP &&
+        if (event->cpu == cpu && !event->is_dropped && event->attr.sample_type & PERF_SAMPLE_IP &&
             of_loads == !!(event->attr.sample_type & PERF_SAMPLE_DATA_SRC))
             return event;
     }
@@ -54,9 +68,10 @@ struct opened_event *scripted_sampler(int cpu, bool of_loads) {
 }
 
 struct opened_event *scripted_tracker(int cpu) {
+    LOCK_SCRIPT();
     for (size_t i = 0; i < script.events->len; i++) {
         struct opened_event *event = script.events->pdata[i];
-        if (event->cpu == cpu && event->attr.mmap2)
+        if (event->cpu == cpu && !event->is_dropped && event->attr.mmap2)
             return event;
     }
     return NULL;
@@ -66,12 +81,18 @@ static bool has_file(const struct scripted_pmu *unit, const char *name) {
     return unit->files && g_strv_contains(unit->files, name);
 }
 
+// A hybrid CPU's units know only their online CPUs.
+static bool is_on_cpu(const struct scripted_pmu *unit, int cpu) {
+    g_autoptr(GArray) cpus = kernel_parse_list(unit->cpus);
+    return !cpus || (is_online(cpu) && pmu_is_on_cpu(&(pmu){.cpus = cpus}, cpu));
+}
+
 static const struct scripted_pmu *find_unit(const struct perf_event_attr *attr, int cpu) {
     uint32_t type = attr->type == PERF_TYPE_HARDWARE ? attr->config >> 32 : attr->type;
     for (size_t i = 0; i < G_N_ELEMENTS(script.machine->pmus); i++) {
         const struct scripted_pmu *unit = &script.machine->pmus[i];
         if (unit->name && (type ? unit->type == type : i == 0))
-            return !unit->cpus || strchr(unit->cpus, '0' + cpu) ? unit : NULL;
+            return cpu < 0 || is_on_cpu(unit, cpu) ? unit : NULL;
     }
     return NULL;
 }
@@ -82,13 +103,25 @@ static int refusal_of_ibs(const struct scripted_pmu *unit, const struct perf_eve
     return attr->exclude_guest || (excludes && !filters) || attr->sample_period % 16 ? EINVAL : 0;
 }
 
+// AMD's driver hands a precise event to IBS, which has only cycles and operations to offer.
+static int refusal_of_precise_amd_event(const struct perf_event_attr *attr) {
+    bool is_for_ibs = attr->type == PERF_TYPE_HARDWARE
+                          ? attr->config == PERF_COUNT_HW_CPU_CYCLES
+                          : attr->config == 0x76 || attr->config == 0xc1;
+    if (attr->precise_ip > 2)
+        return EOPNOTSUPP;
+    return is_for_ibs ? EINVAL : ENOENT; // IBS refuses to leave out the kernel.
+}
+
 static int refusal_of_unit(const struct perf_event_attr *attr, int cpu, int group) {
     const struct machine *machine = script.machine;
     const struct scripted_pmu *unit = find_unit(attr, cpu);
-    if (!unit || (machine->hides_raw_events && attr->type != PERF_TYPE_HARDWARE))
+    if (!unit)
         return ENOENT;
     if (g_str_equal(unit->name, "ibs_op"))
         return refusal_of_ibs(unit, attr);
+    if (attr->precise_ip && g_strcmp0(machine->vendor, "AuthenticAMD") == 0)
+        return refusal_of_precise_amd_event(attr);
     bool wants_branches = attr->sample_type & PERF_SAMPLE_BRANCH_STACK;
     if (attr->precise_ip > (machine->real_precision ?: unit->max_precise) ||
         (wants_branches && !unit->branches))
@@ -113,6 +146,8 @@ static int refusal(const struct perf_event_attr *attr, pid_t pid, int cpu, int g
                                                          : attr->exclude_kernel ? 2
                                                                                 : 1))
         return EACCES;
+    if (pid == -1 && !is_online(cpu))
+        return ENODEV;
     if (group >= 0 && scripted_event(group)->attr.clockid != attr->clockid)
         return EINVAL;
     if (attr->type != PERF_TYPE_SOFTWARE)
@@ -122,10 +157,18 @@ static int refusal(const struct perf_event_attr *attr, pid_t pid, int cpu, int g
 
 static int scripted_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group,
                          unsigned long flags) {
+    LOCK_SCRIPT();
     assert_true(flags & PERF_FLAG_FD_CLOEXEC);
     if ((errno = refusal(attr, pid, cpu, group)))
         return -1;
-    struct opened_event event = {*attr, pid, eventfd(0, EFD_CLOEXEC), cpu, group, .output = -1};
+    struct opened_event event = {
+        .attr = *attr,
+        .pid = pid,
+        .fd = eventfd(0, EFD_CLOEXEC),
+        .cpu = cpu,
+        .group = group,
+        .output = -1,
+    };
     g_ptr_array_add(script.events, g_memdup2(&event, sizeof event));
     return event.fd;
 }
@@ -143,25 +186,84 @@ static int scripted_ioctl(int fd, unsigned long request, unsigned long argument)
 }
 
 static ssize_t scripted_read(int fd, void *buffer, size_t size) {
-    const uint64_t values[] = {0, scripted_event(fd)->lost};
-    memcpy(buffer, values, sizeof values);
-    return sizeof values;
+    struct opened_event *event = scripted_event(fd);
+    event->enabled_ns += !event->is_dropped;
+    bool wants_time = event->attr.read_format & PERF_FORMAT_TOTAL_TIME_ENABLED;
+    const uint64_t values[] = {0, wants_time ? event->enabled_ns : event->lost};
+    size_t length = event->attr.read_format ? sizeof values : sizeof values[0];
+    memcpy(buffer, values, length);
+    return (ssize_t)length;
+}
+
+static bool write_to_ring(const struct opened_event *owner, const GString *record) {
+    struct perf_event_mmap_page *control = owner->memory;
+    uint8_t *data = (uint8_t *)owner->memory + sysconf(_SC_PAGESIZE);
+    uint64_t head = control->data_head;
+    assert_true(record->len <= owner->size);
+    if (head + record->len - __atomic_load_n(&control->data_tail, __ATOMIC_ACQUIRE) > owner->size)
+        return false;
+    for (size_t i = 0; i < record->len; i++)
+        data[(head + i) % owner->size] = record->str[i];
+    script.wraps += head % owner->size + record->len > owner->size;
+    __atomic_store_n(&control->data_head, head + record->len, __ATOMIC_RELEASE);
+    eventfd_write(owner->fd, 1);
+    return true;
+}
+
+static bool is_filtered(const struct perf_event_attr *attr) {
+    if (attr->type == PERF_TYPE_SOFTWARE)
+        return false;
+    return script.machine->hypervisor == FILTERS_ALL_EVENTS ||
+           (script.machine->hypervisor == FILTERS_RAW_EVENTS && attr->type != PERF_TYPE_HARDWARE);
+}
+
+static void take_sample(const struct opened_event *event, const struct opened_event *owner) {
+    if (is_filtered(&event->attr))
+        return;
+    g_autoptr(GString) record = g_string_new(NULL);
+    put_le64(record, PERF_RECORD_SAMPLE | (uint64_t)PERF_RECORD_MISC_USER << 32);
+    uint64_t type = event->attr.sample_type;
+    uint64_t words = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD;
+    for (int i = 0; i < __builtin_popcountll(type & words); i++)
+        put_le64(record, 1234);
+    if (type & PERF_SAMPLE_BRANCH_STACK) {
+        put_le64(record, BRANCH_DEPTH);
+        for (int i = 0; i < 3 * BRANCH_DEPTH; i++)
+            put_le64(record, script.machine->has_lost_branch_stacks ? 0 : 0x1000);
+    }
+    patch_le(record, offsetof(struct perf_event_header, size), record->len, 2);
+    assert_true(write_to_ring(owner, record));
+}
+
+void scripted_kernel_sample(int cpu, size_t count) {
+    const struct opened_event *event = scripted_sampler(cpu, false);
+    for (size_t i = 0; i < count; i++)
+        take_sample(event, scripted_event(event->output));
 }
 
 static void *scripted_map(int fd, size_t size, int protection) {
-    size_t page_size = sysconf(_SC_PAGESIZE);
-    if (script.machine->locked_pages && size > script.machine->locked_pages * page_size) {
+    size_t page_size = sysconf(_SC_PAGESIZE), limit = script.machine->locked_pages;
+    if (limit && script.locked_pages + size / page_size > limit) {
         errno = EPERM;
         return NULL;
     }
+    script.locked_pages += size / page_size;
     struct opened_event *event = scripted_event(fd);
     event->size = size - page_size;
     assert_int_equal(event->size & (event->size - 1), 0);
-    return event->memory = mmap(NULL, size, protection, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    event->memory = mmap(NULL, size, protection, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    // An event that samples the calling thread, which runs on the first CPU.
+    if (event->attr.sample_type & PERF_SAMPLE_IP && event->pid == 0 && find_unit(&event->attr, 0))
+        take_sample(event, event);
+    return event->memory;
 }
 
 static int scripted_close(int fd) {
-    assert_true(g_ptr_array_remove(script.events, scripted_event(fd)));
+    LOCK_SCRIPT();
+    struct opened_event *event = scripted_event(fd);
+    if (event->memory)
+        script.locked_pages -= event->size / sysconf(_SC_PAGESIZE) + 1;
+    assert_true(g_ptr_array_remove(script.events, event));
     return close(fd);
 }
 
@@ -180,15 +282,41 @@ static char **scripted_list_directory(const char *path) {
 
 #define ADD_FILE(path, ...) g_hash_table_insert(script.files, (path), g_strdup_printf(__VA_ARGS__))
 
+static char *list_cpus(const struct scripted_pmu *unit) {
+    GString *list = g_string_new(NULL);
+    for (int cpu = 0; cpu < script.cpu_count; cpu++)
+        if (is_online(cpu) && is_on_cpu(unit, cpu))
+            g_string_append_printf(list, "%s%d", list->len ? "," : "", cpu);
+    return g_string_free(list, false);
+}
+
 static void add_unit(const struct scripted_pmu *unit) {
     g_autofree char *folder = g_strconcat(DEVICES "/", unit->name, "/", NULL);
     ADD_FILE(g_strconcat(folder, "type", NULL), "%u\n", unit->type);
     ADD_FILE(g_strconcat(folder, "caps/branches", NULL), "%u\n", unit->branches);
     ADD_FILE(g_strconcat(folder, "caps/max_precise", NULL), "%u\n", unit->max_precise);
     if (unit->cpus)
-        ADD_FILE(g_strconcat(folder, "cpus", NULL), "%s\n", unit->cpus);
+        g_hash_table_insert(script.files, g_strconcat(folder, "cpus", NULL), list_cpus(unit));
     for (const char *const *file = unit->files; file && *file; file += 2)
         ADD_FILE(g_strconcat(folder, file[0], NULL), "%s\n", file[1]);
+}
+
+static void add_cpus_and_units(void) {
+    const struct machine *machine = script.machine;
+    g_hash_table_insert(script.files, g_strdup("/sys/devices/system/cpu/online"),
+                        list_cpus(&(struct scripted_pmu){0}));
+    for (size_t i = 0; i < G_N_ELEMENTS(machine->pmus) && machine->pmus[i].name; i++)
+        add_unit(&machine->pmus[i]);
+}
+
+void scripted_kernel_set_online(int cpu, bool is_online) {
+    script.offline_cpus &= ~(UINT64_C(1) << cpu);
+    script.offline_cpus |= (uint64_t)!is_online << cpu;
+    add_cpus_and_units();
+    for (size_t i = 0; !is_online && i < script.events->len; i++) {
+        struct opened_event *event = script.events->pdata[i];
+        event->is_dropped |= event->pid == -1 && event->cpu == cpu;
+    }
 }
 
 static void clear_record(void *record) {
@@ -197,18 +325,24 @@ static void clear_record(void *record) {
 
 void scripted_kernel_start(const struct machine *machine) {
     static const struct kernel scripted = {
-        scripted_open,  scripted_ioctl,     scripted_read,           scripted_map,
-        scripted_close, scripted_read_file, scripted_list_directory,
+        .open = scripted_open,
+        .ioctl = scripted_ioctl,
+        .read = scripted_read,
+        .map = scripted_map,
+        .close = scripted_close,
+        .read_file = scripted_read_file,
+        .list_directory = scripted_list_directory,
     };
     kernel = &scripted;
     script = (typeof(script)){
         .machine = machine,
+        .cpu_count = (int)machine->cpu_count ?: 2,
+        .offline_cpus = machine->offline_cpus,
         .files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .events = g_ptr_array_new_with_free_func(g_free),
         .records = g_array_new(false, false, sizeof(struct queued_record)),
     };
     g_array_set_clear_func(script.records, clear_record);
-    ADD_FILE(g_strdup("/sys/devices/system/cpu/online"), "0-%d\n", CPUS - 1);
     ADD_FILE(g_strdup("/proc/sys/kernel/perf_event_paranoid"), "%d\n", machine->paranoid);
     ADD_FILE(g_strdup("/proc/sys/kernel/perf_event_max_sample_rate"), "25000\n");
     ADD_FILE(g_strdup("/proc/sys/kernel/perf_event_mlock_kb"), "516\n");
@@ -217,8 +351,7 @@ void scripted_kernel_start(const struct machine *machine) {
              "processor\t: 0\nvendor_id\t: %s\ncpu family\t: %u\nmodel\t\t: %u\n"
              "model name\t: 1 CPU\nflags\t\t: fpu %s\n\nprocessor\t: 1\n",
              machine->vendor ?: "", machine->family, machine->model, machine->flags ?: "");
-    for (size_t i = 0; i < G_N_ELEMENTS(machine->pmus) && machine->pmus[i].name; i++)
-        add_unit(&machine->pmus[i]);
+    add_cpus_and_units();
 }
 
 void scripted_kernel_end(void) {
@@ -312,28 +445,14 @@ static GString *rewrite(const struct queued_record *record, uint64_t sample_type
     return out;
 }
 
-static bool write_to_ring(const struct opened_event *owner, const GString *record) {
-    struct perf_event_mmap_page *control = owner->memory;
-    uint8_t *data = (uint8_t *)owner->memory + sysconf(_SC_PAGESIZE);
-    uint64_t head = control->data_head;
-    assert_true(record->len <= owner->size);
-    if (head + record->len - __atomic_load_n(&control->data_tail, __ATOMIC_ACQUIRE) > owner->size)
-        return false;
-    for (size_t i = 0; i < record->len; i++)
-        data[(head + i) % owner->size] = record->str[i];
-    script.wraps += head % owner->size + record->len > owner->size;
-    __atomic_store_n(&control->data_head, head + record->len, __ATOMIC_RELEASE);
-    eventfd_write(owner->fd, 1);
-    return true;
-}
-
 bool scripted_kernel_play(void) {
+    LOCK_SCRIPT();
     for (; script.played < script.records->len; script.played++) {
         const struct queued_record *record =
             &g_array_index(script.records, struct queued_record, script.played);
         uint32_t type = split(record).header->type;
         // Spread over the CPUs, with equal times on one, so that their order is kept.
-        int cpu = __builtin_popcountll(record->time) % CPUS;
+        int cpu = __builtin_popcountll(record->time) % script.cpu_count;
         bool is_of_sampler = type == PERF_RECORD_SAMPLE || type == PERF_RECORD_LOST ||
                              type == PERF_RECORD_LOST_SAMPLES || type == PERF_RECORD_THROTTLE;
         const struct opened_event *writer =

@@ -1,5 +1,5 @@
-// A kernel for tests, behind the seam of collector/system/kernel.h. It presents a machine of two
-// CPUs, refuses what Linux refuses on such a machine, and plays the records of a perf.data file
+// A kernel for tests, behind the seam of collector/system/kernel.h. It presents a machine, refuses
+// what Linux refuses on such a machine, and plays the records of a perf.data file
 // through real rings.
 #pragma once
 
@@ -8,7 +8,7 @@
 struct scripted_pmu {
     const char *name;
     uint32_t type;
-    const char *cpus;
+    const char *cpus; // A list such as "0-3", or NULL for all.
     unsigned branches, max_precise;
     const char *const *files; // Pairs of a name, such as "events/mem-loads", and its text.
 };
@@ -17,13 +17,17 @@ struct machine {
     const char *vendor, *flags;
     unsigned family, model;
     struct scripted_pmu pmus[3];
+    unsigned cpu_count;    // 2 by default.
+    uint64_t offline_cpus; // One bit for each.
     bool is_unprivileged, has_seccomp;
-    bool is_old;             // Linux 5.4.
-    bool hides_raw_events;   // As some hypervisors do.
-    int paranoid;            // For the unprivileged.
-    int errnum;              // Every open fails with it.
-    unsigned real_precision; // If lower than what sysfs claims.
-    size_t locked_pages;     // The most pages of one mapping; 0 for any number.
+    bool is_old; // Linux 5.10.
+    // KVM opens an event that its filter forbids, and never counts it.
+    enum { ALLOWS_ALL_EVENTS, FILTERS_RAW_EVENTS, FILTERS_ALL_EVENTS } hypervisor;
+    bool has_lost_branch_stacks; // KVM reads zeros from them while the host has them.
+    int paranoid;                // For the unprivileged.
+    int errnum;                  // Every open fails with it.
+    unsigned real_precision;     // If lower than what sysfs claims.
+    size_t locked_pages;         // For all rings together; 0 for any number.
 };
 
 // The files of Intel's core units.
@@ -33,16 +37,20 @@ struct opened_event {
     struct perf_event_attr attr;
     pid_t pid;
     int fd, cpu, group, output;
-    uint64_t lost;
+    bool is_dropped; // It covered a whole CPU, which went offline.
+    uint64_t lost, enabled_ns;
     void *memory;
     size_t size;
 };
 
-// Until scripted_kernel_end, which fails the test if an event is still open.
+// Until scripted_kernel_end, which fails the test if an event is still open. The test may change
+// the hypervisor's behaviour in `machine` meanwhile.
 void scripted_kernel_start(const struct machine *machine);
 void scripted_kernel_end(void);
 
-// The open event that samples on a CPU, or the one that reports mappings. NULL if there is none.
+void scripted_kernel_set_online(int cpu, bool is_online);
+
+// The live event that samples on a CPU, or the one that reports mappings. NULL if there is none.
 struct opened_event *scripted_sampler(int cpu, bool of_loads);
 struct opened_event *scripted_tracker(int cpu);
 struct opened_event *scripted_event(int fd);
@@ -53,6 +61,9 @@ void scripted_kernel_load(const char *path, uint32_t pid);
 // Writes records, with the fields that their reader asked for, until a ring is full. False once
 // all have been written.
 bool scripted_kernel_play(void);
+
+// Writes samples of the sampler on that CPU, as far as the hypervisor lets it take any.
+void scripted_kernel_sample(int cpu, size_t count);
 
 // How many records have straddled the end of a ring.
 size_t scripted_kernel_wraps(void);

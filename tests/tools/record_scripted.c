@@ -29,8 +29,8 @@ static void start_playing(enum fdotap_log_level level, const char *message, void
 
 int main(int argc, char **argv) {
     static const struct machine skylake = {
-        "GenuineIntel",     .family = 6, .model = 85, .pmus = {{"cpu", 4, NULL, 32, 3}},
-        .locked_pages = 17,
+        "GenuineIntel",      .family = 6, .model = 85, .pmus = {{"cpu", 4, NULL, 32, 3}},
+        .locked_pages = 128,
     };
     assert_int_equal(argc, 3);
     scripted_kernel_start(&skylake);

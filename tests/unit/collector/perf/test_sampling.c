@@ -1,6 +1,7 @@
 // The hardware paths, on a scripted kernel: which events are opened, and why some cannot be.
 #include "collector/aggregate/aggregator.h"
 #include "collector/aggregate/ordering.h"
+#include "collector/perf/features.h"
 #include "collector/record/options.h"
 #include "collector/record/sources.h"
 #include "tests/support/scripted_kernel.h"
@@ -9,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define INTEL(number, ...) {"GenuineIntel", .family = 6, .model = (number), __VA_ARGS__}
@@ -21,20 +23,20 @@
         __VA_ARGS__, NULL                                                                          \
     }
 #define AMD_CORE(depth) {"cpu", 4, NULL, (depth), 0, FILES("format/event", "config:0-7,32-35")}
-#define ARM_CORE                                                                                   \
-    {"armv8_pmuv3_0",                                                                              \
-     9,                                                                                            \
-     "0-1",                                                                                        \
-     32,                                                                                           \
-     0,                                                                                            \
-     FILES("format/event", "config:0-15", "events/br_retired", "event=0x0021")}
+#define ARM_FILES(...) FILES("format/event", "config:0-15", "events/br_retired", __VA_ARGS__)
+#define ARM_CORE(name, type, cpus)                                                                 \
+    {(name), (type), (cpus),                                                                       \
+     32,     0,      ARM_FILES("event=0x0021", "events/pc_write_retired", "event=0x000c")}
+#define GUEST(...) INTEL(85, .flags = "hypervisor", .pmus = {CORE(32, 0)}, __VA_ARGS__)
 
 static const struct machine
     westmere = INTEL(44, .pmus = {CORE(16, 2)}),
     haswell = INTEL(63, .pmus = {CORE(16, 3)}), skylake = INTEL(85, .pmus = {CORE(32, 3)}),
     old_skylake = INTEL(85, .pmus = {CORE(32, 3)}, .is_old = true, .real_precision = 1),
     skylake_guest = INTEL(85, .flags = "hypervisor", .pmus = {CORE(0, 0)}),
-    filtered_guest = INTEL(85, .pmus = {CORE(32, 0)}, .hides_raw_events = true),
+    filtered_guest = GUEST(.hypervisor = FILTERS_RAW_EVENTS),
+    silent_guest = GUEST(.hypervisor = FILTERS_ALL_EVENTS),
+    guest_without_stacks = GUEST(.has_lost_branch_stacks = true),
     sapphire_rapids = INTEL(0x8f, .pmus = {{"cpu", 4, NULL, 32, 3, intel_aux_files}}),
     raptor_lake = INTEL(186, HYBRID), panther_lake = INTEL(0xcc, HYBRID),
     alder_lake_n = INTEL(0xbe, .pmus = {CORE(32, 3)}),
@@ -46,9 +48,12 @@ static const struct machine
                             {"ibs_op", 11,
                              .files = FILES("format/cnt_ctl", "config:19", "format/swfilt",
                                             "config2:0")}}),
-    neoverse = {.pmus = {ARM_CORE, {"arm_spe_0", 10}}}, cloud = AMD(17, .flags = "hypervisor"),
-    debian_user = {.is_unprivileged = true, .paranoid = 3},
+    neoverse = {.pmus = {ARM_CORE("armv8_pmuv3_0", 9, "0-1"), {"arm_spe_0", 10}}},
+    lesser_arm = {.pmus = {{"armv8_pmuv3_0", 9, "0-1", 32, 0, ARM_FILES("event=0x0021")}}},
+    big_little = {.pmus = {ARM_CORE("armv9_big", 9, "0"), ARM_CORE("armv9_little", 10, "1")}},
+    cloud = AMD(17, .flags = "hypervisor"), debian_user = {.is_unprivileged = true, .paranoid = 3},
     ordinary_user = INTEL(85, .pmus = {CORE(32, 3)}, .is_unprivileged = true, .paranoid = 2),
+    debian_container = {.errnum = EPERM, .has_seccomp = true, .paranoid = 3},
     container = {.errnum = EPERM, .has_seccomp = true}, confined = {.errnum = EACCES},
     sandbox = {.errnum = ENOSYS}, locked_out = {.locked_pages = 1};
 
@@ -114,9 +119,21 @@ static const struct choice {
     {"guest without raw events", &filtered_guest, {0}, {{0, 0}}, 0},
     {"Zen 3", &zen3, {0}, {{4, 0xc4}}, 0},
     {"Zen 4", &zen4, {0}, {{4, 0xc4}}, 0},
-    {"BRBE", &neoverse, {0}, {{9, 0x21}}, 0},
+    {"BRBE", &neoverse, {0}, {{9, 0x0c}}, 0},
+    {"BRBE without an event for taken branches", &lesser_arm, {0}, {{0, 0}}, 0},
+    {"precise on AMD", &zen4, {.event = "rc4:upp"}, {{4, 0xc4}}, 0},
+    {"precise cycles on AMD", &zen4, {.event = "cycles:ppp"}, {{0, 0}}, 0},
     {"raw", &skylake, {.event = "r20c4:upp"}, {{4, 0x20c4}}, 2},
-    {"raw on hybrid", &raptor_lake, {.event = "rc4"}, {{4, 0xc4}, {7, 0xc4}}, 0},
+    {"taken branches on hybrid", &raptor_lake, {.event = "r20c4"}, {{4, 0x20c4}, {7, 0xc0c4}}, 0},
+    {"their terms",
+     &raptor_lake,
+     {.event = "cpu/event=0xc4,umask=0x20/"},
+     {{4, 0x20c4}, {7, 0xc0c4}},
+     0},
+    {"a name on hybrid", &raptor_lake, {.event = "cpu/mem-loads/"}, {{4, 0x1cd}, {7, 0x1cd}}, 0},
+    {"common code on big.LITTLE", &big_little, {.event = "r21"}, {{9, 0x21}, {10, 0x21}}, 0},
+    {"timer where cycles never count", &silent_guest, {TIMER}, {{1, 0}}, 0, true},
+    {"an event without its stacks", &guest_without_stacks, {.event = "cycles"}, {{0, 0}}, 0, true},
     {"terms", &skylake, {.event = "cpu/event=0xc4, umask=32,inv,name=x/pu"}, {{4, 0x8020c4}}, 1},
     {"split term", &zen4, {.event = "cpu/event=0x1c4/"}, {{4, 0x1000000c4}}, 0},
     {"sysfs name", &neoverse, {.event = "BR_RETIRED:u"}, {{9, 0x21}}, 0},
@@ -148,7 +165,9 @@ static void test_event_choice(void **state) {
                     attr->enable_on_exec);
         assert_true(attr->use_clockid && attr->clockid == CLOCK_MONOTONIC);
         assert_int_equal(event->pid, 1234);
-        assert_int_equal(scripted_tracker(cpu)->attr.build_id, !row->machine->is_old);
+        assert_true(attr->exclude_guest || attr->type == PERF_TYPE_SOFTWARE);
+        assert_int_equal(attr->read_format, row->machine->is_old ? 0 : READ_FORMAT_LOST);
+        assert_false(scripted_tracker(cpu)->attr.build_id);
     }
 }
 
@@ -267,7 +286,32 @@ static const struct refusal {
      UNSUPPORTED,
      "software event",
      "-e"},
-    {"paranoid 3", &debian_user, {0}, DENIED, "paranoid is 3", "perf_event_paranoid=2"},
+    {"filtered events", &silent_guest, {HARDWARE}, UNSUPPORTED, "never counts", "lookahead"},
+    {"filtered -e",
+     &filtered_guest,
+     {.event = "r20c4"},
+     UNSUPPORTED,
+     "r20c4 opens, but never",
+     "lookahead"},
+    {"empty stacks",
+     &guest_without_stacks,
+     {HARDWARE},
+     UNSUPPORTED,
+     "stacks are empty",
+     "lookahead"},
+    {"own code on big.LITTLE",
+     &big_little,
+     {.event = "r1c0"},
+     FDOTAP_ERR_USAGE,
+     "each kind",
+     "armv9_big/"},
+    {"paranoid 3",
+     &debian_user,
+     {0},
+     DENIED,
+     "paranoid is 3",
+     "paranoid=2', or run with CAP_SYS_ADMIN"},
+    {"seccomp at paranoid 3", &debian_container, {TIMER}, DENIED, "seccomp", "--cap-add SYS_ADMIN"},
     {"kernel samples",
      &ordinary_user,
      {.event = "cycles:k"},
@@ -286,7 +330,7 @@ static const struct refusal {
     {"no perf events", &sandbox, {TIMER}, UNSUPPORTED, "no perf events", "CONFIG_PERF_EVENTS"},
     {"locked memory", &locked_out, {TIMER}, DENIED, "mlock_kb is 516", "CAP_IPC_LOCK"},
     {"BRS by frequency", &zen3, {HARDWARE, .frequency = 1000}, UNSUPPORTED, "fixed period", "-c"},
-    {"SPE", &neoverse, {HARDWARE, LOADS}, UNSUPPORTED, "SPE is not supported yet", "--loads"},
+    {"SPE", &neoverse, {HARDWARE, LOADS}, UNSUPPORTED, "SPE is not supported", "--loads"},
     {"no load sampling", &cloud, {TIMER, LOADS}, UNSUPPORTED, "no PEBS or IBS", "lookahead"},
     {"unknown term", &skylake, {.event = "cpu/evnt=1/"}, FDOTAP_ERR_USAGE, "'evnt'", "format"},
     {"two events", &skylake, {.event = "cycles,branches"}, FDOTAP_ERR_USAGE, "single", "--loads"},
@@ -318,6 +362,103 @@ static fdotap_recording *play(rig *self) {
     sources_stop(self->all, ordering_sink(order));
     ordering_flush(order);
     return aggregator_take(counts, true);
+}
+
+static void test_raw_code_stays_on_its_kind_of_core(void **state) {
+    g_auto(rig) self = {0};
+    assert_ok(rig_open(&self, &raptor_lake, (struct fdotap_record_options){.event = "r1c4"}));
+    assert_int_equal(scripted_sampler(0, false)->attr.config, 0x1c4);
+    assert_null(scripted_sampler(1, false));
+}
+
+// Linux allows 129 pages for each CPU, and RLIMIT_MEMLOCK, which is 16 or 2048 pages by default.
+static void test_all_rings_fit_on_any_number_of_cpus(void **state) {
+    struct rlimit files;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &files), 0);
+    files.rlim_cur = files.rlim_max;
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &files), 0);
+    static const unsigned cpu_counts[] = {2, 6, 7, 8, 16, 24, 31, 32, 33, 64, 96};
+    for (size_t i = 0; i < G_N_ELEMENTS(cpu_counts) * 4; i++) {
+        unsigned count = cpu_counts[i / 4];
+        struct machine machine = i % 2 ? raptor_lake : skylake;
+        g_autofree char *big = g_strdup_printf("0-%u", count / 3);
+        g_autofree char *small = g_strdup_printf("%u-%u", count / 3 + 1, count - 1);
+        machine.pmus[0].cpus = i % 2 ? big : NULL;
+        machine.pmus[1].cpus = small;
+        machine.cpu_count = count;
+        machine.locked_pages = 129 * count + (i % 4 < 2 ? 16 : 2048);
+        g_auto(rig) self = {0};
+        assert_ok(rig_open(&self, &machine, (struct fdotap_record_options){HARDWARE, LOADS}));
+        for (int cpu = 0; cpu < (int)count; cpu++) {
+            size_t size = scripted_event(scripted_sampler(cpu, false)->output)->size;
+            assert_in_range(size / sysconf(_SC_PAGESIZE), 16, 128);
+            assert_non_null(scripted_sampler(cpu, true));
+        }
+    }
+}
+
+static void ignore_event(struct event_sink *sink, const struct event *event) {
+}
+
+static fdotap_error *drain(rig *self) {
+    return sources_drain(self->all, &(struct event_sink){ignore_event});
+}
+
+static void pause_but_not_for_ever(unsigned *turns) {
+    assert_in_range(++*turns, 0, 3000);
+    g_usleep(10000);
+}
+
+static void test_a_cpu_that_comes_back_or_appears_is_recorded(void **state) {
+    struct machine machine = raptor_lake;
+    machine.cpu_count = 3;
+    machine.pmus[1].cpus = "1-2";
+    machine.offline_cpus = 1 << 2;
+    g_auto(rig) self = {0};
+    assert_ok(
+        rig_open(&self, &machine, (struct fdotap_record_options){.flags = FDOTAP_RECORD_ALL}));
+    assert_null(scripted_sampler(2, false));
+    const struct opened_event *undisturbed = scripted_sampler(1, false);
+    scripted_sampler(0, false)->lost = 3;
+    scripted_kernel_set_online(0, false);
+    scripted_kernel_set_online(0, true);
+    scripted_kernel_set_online(2, true);
+    assert_null(scripted_sampler(0, false));
+    for (unsigned turns = 0; !scripted_sampler(0, false); pause_but_not_for_ever(&turns))
+        assert_ok(drain(&self));
+    assert_int_equal(scripted_sampler(0, false)->attr.config, 0x20c4);
+    assert_int_equal(scripted_sampler(2, false)->attr.config, 0xc0c4);
+    assert_ptr_equal(scripted_sampler(1, false), undisturbed);
+    g_autoptr(GArray) polled = g_array_new(false, false, sizeof(int));
+    sources_descriptors(self.all, polled);
+    assert_int_equal(g_array_index(polled, int, polled->len - 1),
+                     scripted_sampler(2, false)->output);
+    g_autoptr(fdotap_recording) recording = play(&self);
+    assert_int_equal(recording_counter(recording, COUNTER_LOST), 3);
+}
+
+static void test_stacks_that_are_withdrawn_end_hardware_mode(void **state) {
+    struct machine machine = GUEST();
+    g_auto(rig) self = {0};
+    assert_ok(rig_open(&self, &machine, (struct fdotap_record_options){.event = "branches"}));
+    scripted_kernel_sample(0, 1000);
+    assert_ok(drain(&self));
+    assert_true(scripted_sampler(0, false)->attr.sample_type & PERF_SAMPLE_BRANCH_STACK);
+    machine.has_lost_branch_stacks = true;
+    scripted_kernel_sample(0, 1000);
+    assert_ok(drain(&self));
+    assert_false(scripted_sampler(0, false)->attr.sample_type & PERF_SAMPLE_BRANCH_STACK);
+}
+
+static void test_an_event_that_stops_counting_ends_hardware_mode(void **state) {
+    struct machine machine = GUEST();
+    g_auto(rig) self = {0};
+    assert_ok(rig_open(&self, &machine, (struct fdotap_record_options){HARDWARE}));
+    machine.hypervisor = FILTERS_ALL_EVENTS;
+    fdotap_error *err;
+    for (unsigned turns = 0; !(err = drain(&self));)
+        pause_but_not_for_ever(&turns);
+    assert_error(err, UNSUPPORTED, "never counts");
 }
 
 static void test_unreported_losses_are_counted(void **state) {
@@ -380,7 +521,7 @@ static void test_ring_gives_what_the_file_gives(void **state) {
     g_autoptr(fdotap_recording) from_file = NULL;
     assert_ok(fdotap_recording_load(path, &from_file));
 
-    static const struct machine cramped = INTEL(85, .pmus = {CORE(32, 3)}, .locked_pages = 3);
+    static const struct machine cramped = INTEL(85, .pmus = {CORE(32, 3)}, .locked_pages = 12);
     g_auto(rig) self = {0};
     assert_ok(rig_open(&self, &cramped, row->options));
     scripted_kernel_load(path, 0);
@@ -427,6 +568,11 @@ int main(void) {
         cmocka_unit_test(test_libpfm_name),
 #endif
         cmocka_unit_test(test_frequency_is_capped),
+        cmocka_unit_test(test_raw_code_stays_on_its_kind_of_core),
+        cmocka_unit_test(test_all_rings_fit_on_any_number_of_cpus),
+        cmocka_unit_test(test_a_cpu_that_comes_back_or_appears_is_recorded),
+        cmocka_unit_test(test_stacks_that_are_withdrawn_end_hardware_mode),
+        cmocka_unit_test(test_an_event_that_stops_counting_ends_hardware_mode),
         cmocka_unit_test(test_real_loads_through_a_ring),
         cmocka_unit_test(test_unreported_losses_are_counted),
     };
