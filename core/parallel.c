@@ -1,6 +1,7 @@
 #include "core/parallel.h"
 
-#include <glib.h>
+#include "core/thread.h"
+
 #include <sched.h>
 #include <stdatomic.h>
 
@@ -34,7 +35,7 @@ void parallel_for(size_t workers, size_t items, parallel_fn *run, void *context)
     struct job job = {run, context, items};
     GThread *threads[PARALLEL_MAX_WORKERS] = {0};
     for (size_t i = 1; i < workers; i++)
-        threads[i] = g_thread_try_new("worker", help, &job, NULL);
+        fdotap_error_free(thread_start("worker", help, &job, &threads[i]));
     take_items(&job, 0);
     for (size_t i = 1; i < workers; i++)
         if (threads[i])

@@ -1,16 +1,18 @@
 #include "collector/aggregate/address_space.h"
 
 #include "core/numbers.h"
+#include "core/sorted.h"
 
 #define HUGE_PAGE_SIZE (UINT64_C(2) << 20)
 
 // The kernel allows 65,530 mappings by default, but we never hear of those that go away.
-enum { MAX_RANGES = 1 << 16 };
+// Generated code gets half of the room, so that it cannot crowd out a library that comes later.
+enum { MAX_RANGES = 1 << 16, MAX_FILELESS_CODE = MAX_RANGES / 2 };
 
 struct range {
     struct mapped_code span;
     struct mapped_file *file; // NULL for data, and for code that has no file.
-    bool is_program, is_excluded;
+    bool is_code, is_program, is_excluded;
     enum data_region region; // Of data. REGION_STATIC means: part of the file with `path_hash`.
     unsigned path_hash;
 };
@@ -59,15 +61,10 @@ void address_space_reset(struct address_space *space, const struct address_space
 
 // The index of the first range that ends after `address`.
 static size_t first_after(const GArray *ranges, uint64_t address) {
-    size_t low = 0, high = ranges->len;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (end_of(range_at(ranges, middle)) > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    size_t started =
+        COUNT_UP_TO((const struct range *)ranges->data, ranges->len, .span.start, address);
+    bool is_inside = started > 0 && end_of(range_at(ranges, started - 1)) > address;
+    return is_inside ? started - 1 : started;
 }
 
 static struct range *find_range(const GArray *ranges, uint64_t address) {
@@ -96,15 +93,25 @@ static size_t split_at(GArray *ranges, uint64_t address) {
     return index + 1;
 }
 
+static size_t room_for(const struct range *range) {
+    return range->is_code && !range->file ? MAX_FILELESS_CODE : MAX_RANGES;
+}
+
+// Where there is no room to cut a range in two, its second part is forgotten.
 static size_t unmap(GArray *ranges, uint64_t start, uint64_t end) {
+    size_t before = ranges->len;
     size_t first = split_at(ranges, start);
     g_array_remove_range(ranges, first, split_at(ranges, end) - first);
+    if (ranges->len > before && ranges->len > room_for(range_at(ranges, first)))
+        g_array_remove_index(ranges, first);
     return first;
 }
 
+// A range without room still ends what it covers, so that its samples go to no other binary.
 static void replace(GArray *ranges, struct range range) {
-    if (ranges->len < MAX_RANGES)
-        insert_range(ranges, unmap(ranges, range.span.start, end_of(&range)), range);
+    size_t index = unmap(ranges, range.span.start, end_of(&range));
+    if (ranges->len < room_for(&range))
+        insert_range(ranges, index, range);
 }
 
 static bool fills_huge_pages(const struct range *range) {
@@ -133,9 +140,12 @@ static void adopt_by_headers(struct address_space *space, mapped_files *files, u
     struct mapped_file *program = mapped_files_program(files, pid, &bias);
     for (size_t i = 0; program && i < program->binary->segments->len; i++) {
         const struct segment *s = &g_array_index(program->binary->segments, struct segment, i);
-        struct range code = {{bias + s->address, s->file_size, s->offset, program->binary},
-                             program,
-                             .is_program = true};
+        struct range code = {
+            .span = {bias + s->address, s->file_size, s->offset, program->binary},
+            .file = program,
+            .is_code = true,
+            .is_program = true,
+        };
         if (!(s->flags & PF_X) || code.span.start >= end_of(fresh) ||
             end_of(&code) <= fresh->span.start || end_of(&code) <= code.span.start)
             continue;
@@ -193,6 +203,7 @@ void address_space_map(struct address_space *space, mapped_files *files, uint32_
                        const struct mapping_event *mapping, bool is_live) {
     uint64_t start = mapping->start, end = saturating_add(start, mapping->size);
     struct range range = {.span = {start, end - start, mapping->offset},
+                          .is_code = mapping->is_code,
                           .is_excluded = mapping->is_excluded};
     if (start == end)
         return;

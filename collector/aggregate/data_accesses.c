@@ -1,6 +1,7 @@
 #include "collector/aggregate/data_accesses.h"
 
 #include "core/access_limits.h"
+#include "core/sorted.h"
 
 #include <xxhash.h>
 
@@ -99,19 +100,13 @@ static void count_static(struct site *site, uint64_t address, const struct tally
     if (!site->buckets)
         site->buckets = g_array_new(false, false, sizeof(struct bucket));
     struct bucket *buckets = (struct bucket *)site->buckets->data;
-    size_t low = 0, high = site->buckets->len;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (buckets[middle].address >> site->shift == address >> site->shift) {
-            add_tally(&buckets[middle].tally, tally);
-            return;
-        }
-        if (buckets[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
+    uint64_t last_of_bucket = address | ((UINT64_C(1) << site->shift) - 1);
+    size_t place = COUNT_UP_TO(buckets, site->buckets->len, .address, last_of_bucket);
+    if (place > 0 && buckets[place - 1].address >> site->shift == address >> site->shift) {
+        add_tally(&buckets[place - 1].tally, tally);
+        return;
     }
-    g_array_insert_vals(site->buckets, low, &(struct bucket){address, *tally}, 1);
+    g_array_insert_vals(site->buckets, place, &(struct bucket){address, *tally}, 1);
     while (site->buckets->len > access_address_limit(site->place.offset))
         widen_buckets(site);
 }

@@ -1,10 +1,9 @@
 #include "collector/aggregate/mapped_files.h"
 
+#include "collector/aggregate/binary_copier.h"
 #include "collector/system/open_mapping.h"
 #include "collector/system/procfs.h"
-#include "core/binary_cache.h"
 #include "core/fd.h"
-#include "core/log.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -16,8 +15,9 @@ struct mapped_files {
     fdotap_recording *recording;
     const struct aggregator_options *options;
     GHashTable *by_key; // What the kernel says of a file, to its struct mapped_file.
-    GHashTable
-        *learned_ids; // Path to struct binary_id: one perf.data has mappings with and without.
+    // Path to struct binary_id: one perf.data has mappings with and without.
+    GHashTable *learned_ids;
+    binary_copier *copier; // NULL without a cache.
     size_t sweep_at;
 };
 
@@ -32,12 +32,18 @@ mapped_files *mapped_files_new(fdotap_recording *recording,
                                const struct aggregator_options *options) {
     mapped_files *files = g_new(mapped_files, 1);
     *files = (mapped_files){
-        recording, options, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_file),
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free), SWEEP_MARGIN};
+        .recording = recording,
+        .options = options,
+        .by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_file),
+        .learned_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .copier = options->cache_directory ? binary_copier_new(options->cache_directory) : NULL,
+        .sweep_at = SWEEP_MARGIN,
+    };
     return files;
 }
 
 void mapped_files_free(mapped_files *files) {
+    binary_copier_free(files->copier);
     g_hash_table_unref(files->by_key);
     g_hash_table_unref(files->learned_ids);
     g_free(files);
@@ -47,23 +53,6 @@ static elf_file *read_elf(int fd) {
     elf_file *elf = NULL;
     fdotap_error_free(elf_file_adopt(fcntl(fd, F_DUPFD_CLOEXEC, 3), "", &elf));
     return elf;
-}
-
-static bool has_id(const elf_file *elf, const struct binary_id *wanted) {
-    if (!elf)
-        return false;
-    struct binary_id id = elf_file_id(elf);
-    return binary_id_compare(&id, wanted) == 0;
-}
-
-// Devices are not compared: overlays and subvolumes report one in mappings and another to stat.
-static bool is_mapped_file(int fd, const struct mapping_event *mapping) {
-    if (mapping->build_id.size) {
-        g_autoptr(elf_file) elf = read_elf(fd);
-        return has_id(elf, &mapping->build_id);
-    }
-    struct stat info;
-    return fstat(fd, &info) == 0 && (!mapping->inode || info.st_ino == mapping->inode);
 }
 
 static struct binary_id id_from_records(mapped_files *files, const struct mapping_event *mapping,
@@ -87,7 +76,7 @@ static struct mapped_file *identify(mapped_files *files, uint32_t pid,
     struct mapped_file *file = g_new0(struct mapped_file, 1);
     file->path = g_strdup(mapping->path);
     strip_deleted_suffix(file->path);
-    file->fd = files->options->is_live ? open_mapping(pid, mapping, is_mapped_file) : -1;
+    file->fd = files->options->is_live ? open_mapping(pid, mapping) : -1;
     g_autoptr(elf_file) elf = file->fd >= 0 ? read_elf(file->fd) : NULL;
     file->is_foreign = !elf && (file->fd >= 0 || strstr(file->path, "hugetlbfs"));
     struct binary_id id = elf ? elf_file_id(elf) : id_from_records(files, mapping, file->path);
@@ -98,7 +87,7 @@ static struct mapped_file *identify(mapped_files *files, uint32_t pid,
         struct stat info;
         file->inode = fstat(file->fd, &info) == 0 ? info.st_ino : 0;
     }
-    if (!elf || !files->options->cache_directory)
+    if (!elf || !files->copier)
         fd_clear(&file->fd);
     return file;
 }
@@ -166,26 +155,18 @@ struct mapped_file *mapped_files_program(mapped_files *files, uint32_t pid, uint
     return file->entry ? file : NULL;
 }
 
-static bool is_at_recorded_path(const struct mapped_file *file) {
-    struct stat held, named;
-    if (fstat(file->fd, &held) != 0 || stat(file->binary->path, &named) != 0)
-        return false;
-    if (held.st_dev == named.st_dev && held.st_ino == named.st_ino)
-        return true;
-    g_autoptr(elf_file) elf = NULL;
-    fdotap_error_free(elf_file_open(file->binary->path, &elf));
-    return has_id(elf, &file->binary->id);
-}
-
 static void keep_copy_if_needed(const mapped_files *files, struct mapped_file *file) {
-    if (file->fd < 0 || !recorded_binary_has_counts(file->binary) || is_at_recorded_path(file))
+    struct stat held, named;
+    if (file->fd < 0 || !recorded_binary_has_counts(file->binary) || fstat(file->fd, &held) != 0)
         return;
-    g_autoptr(elf_file) elf = read_elf(file->fd);
-    if (has_id(elf, &file->binary->id)) // It may have been overwritten in place.
-        log_survived(error_in(
-            binary_cache_store(files->options->cache_directory, &file->binary->id, file->fd),
-            "cannot keep a copy of %s", file->path));
-    fd_clear(&file->fd);
+    if (stat(file->binary->path, &named) != 0)
+        named = (struct stat){0};
+    bool is_at_path = held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+    if (is_at_path || (file->was_offered && file->rival_inode == named.st_ino))
+        return;
+    file->was_offered = true;
+    file->rival_inode = named.st_ino;
+    binary_copier_add(files->copier, file->fd, &file->binary->id, file->binary->path);
 }
 
 void mapped_files_list_binaries(const mapped_files *files, GHashTable *set) {

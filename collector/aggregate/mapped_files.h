@@ -14,11 +14,15 @@ struct mapped_file {
     uint64_t inode;    // If the file could be read.
     unsigned mappings; // That refer to it. Without any, a sweep may free it.
     int fd;            // -1 unless a copy may still be needed.
+    bool was_offered;  // To the copier, when the path led to `rival_inode`, or with 0 to no file.
+    uint64_t rival_inode;
 };
 
 // Binaries are added to `recording`. Both arguments are borrowed.
 mapped_files *mapped_files_new(fdotap_recording *recording,
                                const struct aggregator_options *options);
+
+// Waits for the copies that are under way.
 void mapped_files_free(mapped_files *files);
 
 // The file of a code mapping. Count it in `mappings` before the next call.
@@ -28,7 +32,7 @@ struct mapped_file *mapped_files_get(mapped_files *files, uint32_t pid,
 // The program of a live process and how far from its link-time addresses it is loaded, or NULL.
 struct mapped_file *mapped_files_program(mapped_files *files, uint32_t pid, uint64_t *ret_bias);
 
-// Keeps the copies that the counts so far need, and closes files that nothing maps.
+// Starts the copies that the counts so far need, and closes files that nothing maps.
 void mapped_files_sweep(mapped_files *files);
 
 // Adds the binaries (struct recorded_binary) that its files point to.

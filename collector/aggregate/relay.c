@@ -1,6 +1,7 @@
 #include "collector/aggregate/relay.h"
 
 #include "core/parallel.h"
+#include "core/thread.h"
 
 // Enough to ride out a wake-up of the other thread, and little enough to stay in the CPU's cache.
 enum { BATCH_BYTES = 256 << 10, BATCH_COUNT = 8 };
@@ -37,7 +38,7 @@ static void *play_batches(void *argument) {
 
 static void start_thread(relay *self) {
     if (parallel_workers(2) == 2)
-        self->thread = g_thread_try_new("relay", play_batches, self, NULL);
+        fdotap_error_free(thread_start("relay", play_batches, self, &self->thread));
     self->stays_alone = !self->thread;
     for (size_t i = 1; self->thread && i < BATCH_COUNT; i++)
         g_async_queue_push(self->empty, g_new0(struct batch, 1));

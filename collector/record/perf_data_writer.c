@@ -1,7 +1,9 @@
 #include "collector/record/perf_data_writer.h"
 
 #include "collector/import/perf_data/format.h"
+#include "collector/system/open_mapping.h"
 #include "core/bytes.h"
+#include "core/log.h"
 #include "core/output.h"
 
 #include <errno.h>
@@ -28,13 +30,15 @@ enum {
 
 struct perf_data_writer {
     struct event_sink sink, *next;
-    output *out;
+    char *path;
+    output *out;           // NULL once it is given up.
+    fdotap_error *failure; // Why it was.
     GString *record;
     GTree *build_ids; // Path to struct binary_id.
     // For each process that a snapshot described, the set of its threads that the file has named.
     GHashTable *named_threads;
     const char *names[EVENTS];
-    bool has_branches;
+    bool has_branches, is_clock;
     uint64_t data_size, round_size;
 };
 
@@ -98,13 +102,16 @@ static void write_sample(perf_data_writer *writer, const struct event *event) {
     if (!writer->names[MAIN_EVENT]) {
         writer->names[MAIN_EVENT] = sample->event_name;
         writer->has_branches = sample->mode != RECORDED_TIMER;
+        writer->is_clock =
+            sample->mode == RECORDED_LOOKAHEAD || strstr(sample->event_name, "-clock");
     }
     size_t done = 0, total = writer->has_branches ? sample->branch_count : 0;
+    size_t parts = MAX((total + MAX_BRANCHES - 1) / MAX_BRANCHES, 1);
     do {
         size_t count = MIN(total - done, MAX_BRANCHES);
         begin_sample(writer->record, event, MAIN_EVENT,
                      done ? sample->branches[done].to : sample->ip);
-        put_le64(writer->record, sample->period);
+        put_le64(writer->record, sample->period / parts + (done ? 0 : sample->period % parts));
         if (writer->has_branches)
             put_le64(writer->record, count);
         if (count)
@@ -128,6 +135,8 @@ static void write_mapping(perf_data_writer *writer, const struct event *event) {
     struct mapping_event shown = event->mapping;
     if (shown.is_excluded && mapping_has_file(&shown))
         shown = without_file(&shown);
+    if (shown.is_code && mapping_has_file(&shown) && !shown.build_id.size)
+        shown.build_id = mapping_build_id(event->pid, &shown);
     const struct mapping_event *mapping = &shown;
     GString *out = writer->record;
     bool has_id = mapping->build_id.size && mapping->build_id.size <= BUILD_ID_FIELD_SIZE;
@@ -217,8 +226,7 @@ static void write_lost(perf_data_writer *writer, const struct event *event) {
     end_with_trailer(writer, event);
 }
 
-static void take(struct event_sink *sink, const struct event *event) {
-    perf_data_writer *writer = (perf_data_writer *)sink;
+static void write_event(perf_data_writer *writer, const struct event *event) {
     follow_threads(writer, event);
     if (event->kind == EVENT_SAMPLE)
         (event->sample.mode ? write_sample : write_load_sample)(writer, event);
@@ -238,8 +246,25 @@ static void take(struct event_sink *sink, const struct event *event) {
         end_record(writer);
         writer->round_size = 0;
     }
-    if (writer->next)
-        emit(writer->next, event);
+}
+
+void perf_data_writer_give_up(perf_data_writer *writer) {
+    g_clear_pointer(&writer->out, output_free);
+    if (!writer->failure)
+        writer->failure = error_new(
+            FDOTAP_ERR_SYSTEM, "%s was given up, to make room for the recording", writer->path);
+}
+
+static void take(struct event_sink *sink, const struct event *event) {
+    perf_data_writer *writer = (perf_data_writer *)sink;
+    if (writer->out)
+        write_event(writer, event);
+    if (writer->out && ferror(output_stream(writer->out))) {
+        writer->failure = output_flush(writer->out);
+        log_warning("%s; that file is given up, and recording goes on", writer->failure->message);
+        perf_data_writer_give_up(writer);
+    }
+    emit(writer->next, event);
 }
 
 static int compare_paths(const void *a, const void *b, void *unused) {
@@ -252,6 +277,7 @@ fdotap_error *perf_data_writer_open(const char *path, struct event_sink *next,
     *writer = (perf_data_writer){
         .sink = {take},
         .next = next,
+        .path = g_strdup(path),
         .record = g_string_new(NULL),
         .build_ids = g_tree_new_full(compare_paths, NULL, g_free, g_free),
         .named_threads =
@@ -269,6 +295,8 @@ void perf_data_writer_free(perf_data_writer *writer) {
     if (!writer)
         return;
     output_free(writer->out);
+    fdotap_error_free(writer->failure);
+    g_free(writer->path);
     g_string_free(writer->record, true);
     g_tree_unref(writer->build_ids);
     g_hash_table_unref(writer->named_threads);
@@ -285,7 +313,7 @@ static const char *event_name(const perf_data_writer *writer, int kind) {
 
 // Readers go by the layout and the name. Events do not tell us the code that the kernel was given.
 static void put_attr(GString *out, const perf_data_writer *writer, int kind) {
-    bool is_clock = strstr(event_name(writer, kind), "-clock");
+    bool is_clock = kind == MAIN_EVENT && (writer->is_clock || !writer->names[kind]);
     struct perf_event_attr attr = {
         .type = is_clock ? PERF_TYPE_SOFTWARE : PERF_TYPE_HARDWARE,
         .size = ATTR_SIZE,
@@ -357,6 +385,8 @@ static uint64_t write_features(perf_data_writer *writer, int event_count) {
 }
 
 fdotap_error *perf_data_writer_commit(perf_data_writer *writer) {
+    if (!writer->out)
+        return g_steal_pointer(&writer->failure);
     int count = writer->names[LOAD_EVENT] ? EVENTS : 1;
     struct file_header header = {.size = sizeof header,
                                  .attr_size = ATTR_ENTRY_SIZE,

@@ -4,18 +4,24 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
 struct search {
     const struct mapping_event *mapping;
-    mapping_check *accepts;
     int fd;
 };
+
+// Devices are not compared: overlays and subvolumes report one in mappings and another to stat.
+static bool is_mapped_file(int fd, const struct mapping_event *mapping) {
+    struct stat info;
+    return fstat(fd, &info) == 0 && (!mapping->inode || info.st_ino == mapping->inode);
+}
 
 // Takes `path_fd` over.
 static bool try_file(struct search *search, int path_fd) {
     auto_fd int candidate = path_fd;
     auto_fd int fd = reopen_regular_file(candidate);
-    if (fd >= 0 && search->accepts(fd, search->mapping))
+    if (fd >= 0 && is_mapped_file(fd, search->mapping))
         search->fd = g_steal_fd(&fd);
     return search->fd >= 0;
 }
@@ -55,8 +61,8 @@ static bool try_descriptors(struct search *search, uint32_t pid) {
     return false;
 }
 
-int open_mapping(uint32_t pid, const struct mapping_event *mapping, mapping_check *accepts) {
-    struct search search = {mapping, accepts, -1};
+int open_mapping(uint32_t pid, const struct mapping_event *mapping) {
+    struct search search = {.mapping = mapping, .fd = -1};
     g_autofree char *path = g_strdup_printf("/proc/%u", pid);
     g_autofree char *map_file = g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, mapping->start,
                                                 mapping->start + mapping->size);
@@ -67,4 +73,13 @@ int open_mapping(uint32_t pid, const struct mapping_event *mapping, mapping_chec
         return search.fd;
     try_under(&search, AT_FDCWD, "/"); // A short process is gone by now.
     return search.fd;
+}
+
+struct binary_id mapping_build_id(uint32_t pid, const struct mapping_event *mapping) {
+    int fd = open_mapping(pid, mapping);
+    g_autoptr(elf_file) file = NULL;
+    if (fd >= 0)
+        fdotap_error_free(elf_file_adopt(fd, mapping->path, &file));
+    struct binary_id id;
+    return file && elf_file_build_id(file, &id) ? id : (struct binary_id){0};
 }

@@ -4,6 +4,8 @@
 
 #include "collector/events.h"
 
-// A descriptor for reading that `accepts` the file, or -1. Tries each way to reach it in turn.
-typedef bool mapping_check(int fd, const struct mapping_event *mapping);
-int open_mapping(uint32_t pid, const struct mapping_event *mapping, mapping_check *accepts);
+// A descriptor for reading the very file that is mapped, or -1. Tries each way to reach it in turn.
+int open_mapping(uint32_t pid, const struct mapping_event *mapping);
+
+// The build id of that file. Its size is 0 if there is none, or the file is out of reach.
+struct binary_id mapping_build_id(uint32_t pid, const struct mapping_event *mapping);

@@ -128,7 +128,8 @@ static void test_cold_takes_evidence(void **state) {
     assert_int_equal(class_of(figures_at(5)), MEMPROF_WARM); // One block of a hundred.
 
     struct heap_figures pooled = {0};
-    heap_figures_merge(&pooled, figures_at(2), 30);
+    for (int merged = 0; merged < 30; merged++)
+        heap_figures_merge(&pooled, figures_at(2), 1);
     assert_int_equal(class_of(&pooled), MEMPROF_COLD);
 }
 
@@ -224,6 +225,37 @@ static void test_bursts_rarely_pass_for_cold(void **state) {
     assert_true(cold <= CONTEXTS / 100);
 }
 
+static void snapshot(uint64_t image) {
+    send(PARENT, (struct event){EVENT_SNAPSHOT, .snapshot = {.image = image, .program = "/app"}});
+    send(PARENT, (struct event){EVENT_MAPPING, .mapping = {CODE, 0x1000, 0, "/app", true}});
+}
+
+static void test_blocks_outlive_a_snapshot_of_the_same_program(void **state) {
+    allocate(1, HEAP, 64, 1);
+    for (int i = 0; i < 3; i++) {
+        touch_for(PARENT, ELSEWHERE, 1);
+        snapshot(7);
+    }
+    touch_for(PARENT, ELSEWHERE, 1);
+    snapshot(8);
+    touch_for(PARENT, ELSEWHERE, 5);
+    assert_int_equal(figures_at(1)->of[HEAP_LIFETIME_US], 4000000);
+}
+
+static void test_a_preview_ends_no_block(void **state) {
+    allocate(1, HEAP, 64, 1);
+    fork_child();
+    send(PARENT, (struct event){EVENT_EXIT});
+    touch_for(CHILD, HEAP, 2);
+    run.recording = aggregator_preview_heap(run.counts);
+    assert_int_equal(figures_at(1)->of[HEAP_LIFETIME_US], 2000000);
+    g_clear_pointer(&run.recording, fdotap_recording_free);
+    fdotap_recording_free(aggregator_take(run.counts, false));
+    touch_for(CHILD, HEAP, 3);
+    assert_int_equal(figures_at(1)->of[HEAP_SAMPLES], 1);
+    assert_int_equal(figures_at(1)->of[HEAP_LIFETIME_US], 5000000);
+}
+
 #define SCRIPT(test) cmocka_unit_test_setup_teardown(test, start, finish)
 
 int main(void) {
@@ -237,6 +269,8 @@ int main(void) {
         SCRIPT(test_a_child_warms_the_blocks_that_it_inherits),
         SCRIPT(test_an_exec_leaves_the_inherited_blocks),
         SCRIPT(test_bursts_rarely_pass_for_cold),
+        SCRIPT(test_blocks_outlive_a_snapshot_of_the_same_program),
+        SCRIPT(test_a_preview_ends_no_block),
     };
     return cmocka_run_group_tests(tests, NULL, NULL) + RUN_ROWS(test_ending, endings);
 }
