@@ -14,10 +14,11 @@ enum fdotap_mode record_parse_mode(struct argp_state *state, const char *text);
 // cli/record_signals.c
 
 // From now on Ctrl-C, SIGTERM and SIGHUP trigger the stopper, which lives as long as the process.
-// A forked command gets the dispositions that we were started with.
+// It also raises the limit on open files. A forked command gets the dispositions and limits that we
+// were started with.
 fdotap_error *record_signals_catch(fdotap_stopper **ret);
 
-// Gives those three their first dispositions back, and returns the one that came, or 0.
+// Restores those three signals and the limit, and returns the signal that came, or 0.
 int record_signals_release(void);
 
 // The command's exit status, as a shell gives it. One that Ctrl-C has reached too is waited for.

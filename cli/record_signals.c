@@ -1,15 +1,17 @@
-// Signals during a recording, and what becomes of the command after it.
+// Signals and limits during a recording, and what becomes of the command after it.
 #include "cli/record.h"
 
 #include "core/log.h"
 
 #include <pthread.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 enum { GRACE_US = 500000, GRACE_STEP_US = 5000, SIGNAL_STATUS_BASE = 128 };
 
 static fdotap_stopper *stopper;
+static struct rlimit first_file_limit;
 static volatile sig_atomic_t caught, is_from_terminal;
 
 static void stop(int number, siginfo_t *info, void *context) {
@@ -33,6 +35,7 @@ static struct disposition {
 };
 
 static void restore_in_child(void) {
+    setrlimit(RLIMIT_NOFILE, &first_file_limit);
     for (size_t i = 0; i < G_N_ELEMENTS(dispositions); i++)
         sigaction(dispositions[i].number, &dispositions[i].first, NULL);
 }
@@ -42,6 +45,7 @@ fdotap_error *record_signals_catch(fdotap_stopper **ret) {
         TRY(fdotap_stopper_new(&stopper));
         for (size_t i = 0; i < G_N_ELEMENTS(dispositions); i++)
             sigaction(dispositions[i].number, NULL, &dispositions[i].first);
+        getrlimit(RLIMIT_NOFILE, &first_file_limit);
         pthread_atfork(NULL, NULL, restore_in_child);
     }
     for (size_t i = 0; i < G_N_ELEMENTS(dispositions); i++) {
@@ -50,6 +54,9 @@ fdotap_error *record_signals_catch(fdotap_stopper **ret) {
         if (!is_under_nohup)
             sigaction(each->number, &each->ours, NULL);
     }
+    // Attaching takes descriptors for each thread and CPU.
+    setrlimit(RLIMIT_NOFILE,
+              &(struct rlimit){first_file_limit.rlim_max, first_file_limit.rlim_max});
     *ret = stopper;
     return NULL;
 }
@@ -58,6 +65,7 @@ int record_signals_release(void) {
     for (size_t i = 0; i < G_N_ELEMENTS(dispositions); i++)
         if (dispositions[i].ours.sa_sigaction == stop)
             sigaction(dispositions[i].number, &dispositions[i].first, NULL);
+    setrlimit(RLIMIT_NOFILE, &first_file_limit);
     return caught;
 }
 

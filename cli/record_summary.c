@@ -13,14 +13,9 @@ static void warn_if_short(const fdotap_recording *recording,
                           const struct fdotap_record_options *options) {
     uint64_t samples = fdotap_recording_samples(recording);
     uint64_t branches = recording_counter(recording, COUNTER_BRANCH_ENTRIES);
-    bool is_filtered = options->only_commands || options->only_binaries;
     g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
-    if (!samples || (!binaries->len && !options->rotate_directory)) {
-        log_warning("no binary has samples: %s",
-                    is_filtered ? "nothing that matches the filters ran for long enough"
-                                : "the run was too short, or idle; give the program more work");
+    if (!samples || (!binaries->len && !options->rotate_directory))
         return;
-    }
     double factor = branches
                         ? MAX((double)LEAST_STACKS / samples, (double)LEAST_BRANCHES / branches)
                         : (double)LEAST_PLAIN_SAMPLES / samples;

@@ -14,3 +14,11 @@ fdotap_error *options_import(const void *given, void *ret, size_t size) {
     memcpy(ret, given, MIN(given_size, size));
     return NULL;
 }
+
+void result_export(const void *ours, size_t size, void *given) {
+    uint64_t given_size;
+    memcpy(&given_size, given, sizeof given_size);
+    memset(given, 0, given_size);
+    memcpy(given, ours, MIN(given_size, size));
+    memcpy(given, &given_size, sizeof given_size);
+}

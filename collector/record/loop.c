@@ -1,22 +1,23 @@
-// The record loop: sources -> ordering -> filter -> [perf.data] -> aggregator -> keeper.
+// The record loop: sources -> ordering -> set-id watch -> filter -> [perf.data] -> aggregator ->
+// saver.
 #include "collector/aggregate/aggregator.h"
 #include "collector/aggregate/ordering.h"
 #include "collector/filter.h"
-#include "collector/record/keeper.h"
 #include "collector/record/options.h"
 #include "collector/record/perf_data_writer.h"
+#include "collector/record/saver.h"
+#include "collector/record/set_id.h"
+#include "collector/record/shortfall.h"
 #include "collector/record/sources.h"
+#include "collector/record/stopper.h"
 #include "collector/system/kernel_version.h"
 #include "core/binary_cache.h"
 #include "core/log.h"
+#include "core/options.h"
 #include "core/output.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <stdatomic.h>
-#include <sys/eventfd.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -30,75 +31,61 @@ enum {
     ORDERING_MEMORY = 64 << 20,
 };
 
-struct fdotap_stopper {
-    int fd;
-    atomic_bool is_triggered;
-};
-
-fdotap_error *fdotap_stopper_new(fdotap_stopper **ret) {
-    int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (fd < 0)
-        return error_from_errno(errno, "cannot create an eventfd");
-    *ret = g_new0(fdotap_stopper, 1);
-    (*ret)->fd = fd;
-    return NULL;
-}
-
-void fdotap_stopper_trigger(fdotap_stopper *stopper) {
-    int errnum = errno;
-    stopper->is_triggered = true;
-    eventfd_write(stopper->fd, 1);
-    errno = errnum;
-}
-
-void fdotap_stopper_free(fdotap_stopper *stopper) {
-    if (stopper)
-        close(stopper->fd);
-    g_free(stopper);
-}
+// The least time between two looks for closed programs, and between two fresh attachments.
+#define LOOK_INTERVAL_NS UINT64_C(90000000)
+#define SLOW_LOOK_INTERVAL_NS UINT64_C(1000000000)
+#define ATTACH_INTERVAL_NS UINT64_C(250000000)
 
 typedef struct recorder {
     struct event_sink intake;
     struct fdotap_record_options options;
     char *cache_directory;
-    keeper *kept;
+    saver *saved;
     aggregator *counts;
     perf_data_writer *raw;
     filter *wanted;
+    set_id_watch *set_id;
     ordering *order;
     sources *all;
     target *watched;
-    struct rlimit file_limit; // As we found it.
-    uint64_t start, last_take, last_round;
-    uint64_t samples, seconds_shown;
-    unsigned prompt_rounds; // Still to go until the newest mapping has reached the aggregator.
+    struct run_facts facts;
+    enum recording_mode modes; // Of the sources before the present ones.
+    struct cpu_times first_cpu_times;
+    uint64_t start, last_take, last_round, next_look, next_attach;
+    uint64_t seconds_shown;
+    unsigned
+        prompt_rounds; // Still to go until the newest exec or mapping has reached the aggregator.
 } recorder;
 
 static void recorder_clear(recorder *self) {
     sources_free(self->all);
     target_free(self->watched);
     ordering_free(self->order);
+    set_id_watch_free(self->set_id);
     filter_free(self->wanted);
     perf_data_writer_free(self->raw);
     aggregator_free(self->counts);
-    keeper_free(self->kept);
+    saver_free(self->saved);
     g_free(self->cache_directory);
-    if (self->file_limit.rlim_max)
-        setrlimit(RLIMIT_NOFILE, &self->file_limit);
+    g_free(self->facts.closed_program);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(recorder, recorder_clear)
 
 static void take_event(struct event_sink *sink, const struct event *event) {
     recorder *self = (recorder *)sink;
-    self->samples += event->kind == EVENT_SAMPLE;
-    if (event->kind == EVENT_MAPPING && event->mapping.is_code)
+    self->facts.samples_before_filter += event->kind == EVENT_SAMPLE;
+    if ((event->kind == EVENT_MAPPING && event->mapping.is_code) ||
+        (event->kind == EVENT_NAME && event->name.is_exec))
         self->prompt_rounds = 2;
+    if (event->kind == EVENT_FORK && event->fork.parent_pid != event->pid &&
+        self->watched->kind == TARGET_COMMAND)
+        target_adopt(self->watched, (pid_t)event->pid, event->time);
     emit(ordering_sink(self->order), event);
 }
 
 static fdotap_error *open_pipeline(recorder *self) {
     const struct fdotap_record_options *options = &self->options;
-    TRY(keeper_new(options, &self->kept));
+    TRY(saver_new(options, &self->saved));
     self->cache_directory = g_strdup(options->cache_directory) ?: binary_cache_directory();
     self->counts = aggregator_new(&(struct aggregator_options){
         .is_live = true,
@@ -110,7 +97,8 @@ static fdotap_error *open_pipeline(recorder *self) {
         sink = perf_data_writer_sink(self->raw);
     }
     self->wanted = filter_new(options->only_commands, options->only_binaries, sink);
-    self->order = ordering_new(filter_sink(self->wanted), ORDERING_MEMORY);
+    self->set_id = set_id_watch_new(filter_sink(self->wanted));
+    self->order = ordering_new(set_id_watch_sink(self->set_id), ORDERING_MEMORY);
     return NULL;
 }
 
@@ -119,6 +107,16 @@ static fdotap_error *protect_program(const char *program, const char *path) {
         return NULL;
     return error_with_hint(error_new(FDOTAP_ERR_USAGE, "%s is the program to record", path),
                            "name another file for the output");
+}
+
+static fdotap_error *offer_timer(fdotap_error *err, const struct fdotap_record_options *options) {
+    if (!err || options->mode != FDOTAP_MODE_AUTO || !options->branch_filter)
+        return err;
+    g_autofree char *hint = g_steal_pointer(&err->hint);
+    return error_with_hint(err,
+                           "%s%sthe timer was not tried, because -b, -j and --gcov ask for "
+                           "branches; --gcov takes --mode timer, at the risk of slower code",
+                           hint ?: "", hint ? "; " : "");
 }
 
 static fdotap_error *start(recorder *self) {
@@ -133,11 +131,8 @@ static fdotap_error *start(recorder *self) {
     TRY(open_pipeline(self));
     TRY(sources_create(options, command, &self->all));
     TRY(target_open(options, command, &self->watched));
-    // Attaching takes descriptors for each thread and CPU. The command has its own limit by now.
-    if (getrlimit(RLIMIT_NOFILE, &self->file_limit) == 0)
-        setrlimit(RLIMIT_NOFILE,
-                  &(struct rlimit){self->file_limit.rlim_max, self->file_limit.rlim_max});
-    TRY(sources_open(self->all, self->watched));
+    TRY(offer_timer(sources_open(self->all, self->watched), options));
+    self->facts.has_cpu_times = target_cpu_times(self->watched, &self->first_cpu_times);
     self->start = self->last_take = self->last_round = monotonic_ns();
     return target_release(self->watched);
 }
@@ -148,18 +143,25 @@ static double elapsed_seconds(const recorder *self) {
 
 static fdotap_recording *take_counts(recorder *self, uint64_t now, bool is_last) {
     fdotap_recording *interval = aggregator_take(self->counts, is_last);
+    interval->modes |= self->modes | sources_modes(self->all);
     recording_count(interval, COUNTER_DURATION, now - self->last_take);
     self->last_take = now;
     return interval;
 }
 
+static bool suspects_closed_program(const recorder *self) {
+    return self->watched->kind == TARGET_COMMAND && !self->facts.samples_before_filter &&
+           !self->facts.closed_program;
+}
+
 static int wait_ms(const recorder *self) {
-    double longest = self->prompt_rounds              ? ROUND_MS
-                     : sources_are_patient(self->all) ? PATIENT_WAIT_MS
-                                                      : IDLE_WAIT_MS;
+    bool is_patient = sources_are_patient(self->all) && !suspects_closed_program(self);
+    double longest = is_patient ? PATIENT_WAIT_MS : IDLE_WAIT_MS;
+    if (self->prompt_rounds)
+        longest = ROUND_MS;
     double now = elapsed_seconds(self);
     // A round just before a save lets the newest samples into it.
-    double wait = CLAMP((keeper_next_due(self->kept) - now) * 1000 - ROUND_MS, ROUND_MS, longest);
+    double wait = CLAMP((saver_next_due(self->saved) - now) * 1000 - ROUND_MS, ROUND_MS, longest);
     if (self->options.duration)
         wait = CLAMP((self->options.duration - now) * 1000 + 1, 0, wait);
     return (int)wait;
@@ -191,82 +193,184 @@ static bool is_over(recorder *self) {
 static void show_progress(recorder *self) {
     uint64_t seconds = (uint64_t)elapsed_seconds(self);
     if (seconds > self->seconds_shown)
-        log_progress("recording: %" PRIu64 " s, %" PRIu64 " samples", seconds, self->samples);
+        log_progress("recording: %" PRIu64 " s, %" PRIu64 " samples", seconds,
+                     self->facts.samples_before_filter);
     self->seconds_shown = seconds;
+}
+
+static void note_closed_program(recorder *self, const char *name) {
+    if (!name || self->facts.closed_program)
+        return;
+    self->facts.closed_program = g_strdup(name);
+    log_warning("%s is not recorded: the kernel hides a program that is set-user-ID, set-group-ID "
+                "or not dumpable; record a plain copy of it%s",
+                name, geteuid() ? ", or record as root" : "");
+}
+
+// Look-ahead gets no event to tell that a process is closed to us.
+static void look_for_closed_program(recorder *self, uint64_t now) {
+    if (now < self->next_look || self->facts.closed_program ||
+        self->watched->kind != TARGET_COMMAND || sources_modes(self->all) != RECORDED_LOOKAHEAD)
+        return;
+    self->next_look =
+        now + (suspects_closed_program(self) ? LOOK_INTERVAL_NS : SLOW_LOOK_INTERVAL_NS);
+    g_autoptr(GArray) pids = target_processes(self->watched);
+    for (size_t i = 0; i < pids->len; i++) {
+        pid_t pid = g_array_index(pids, pid_t, i);
+        g_autofree char *name = procfs_is_denied(pid) ? procfs_status(pid, "Name") : NULL;
+        note_closed_program(self, name);
+    }
+}
+
+// A process that has lost its events gets new ones only if all do: the sources cannot tell which
+// threads have inherited theirs.
+static fdotap_error *attach_again(recorder *self) {
+    if (self->options.flags & FDOTAP_RECORD_HEAP) { // The heap source cannot start a second time.
+        log_warning("--heap cannot follow a set-user-ID or set-group-ID program");
+        return NULL;
+    }
+    sources *fresh = NULL;
+    TRY(sources_create(&self->options, NULL, &fresh));
+    log_info("a set-user-ID or set-group-ID program has started, so fdotap attaches again");
+    sources_stop(self->all, &self->intake);
+    ordering_flush(self->order);
+    self->modes |= sources_modes(self->all);
+    sources_free(self->all);
+    self->all = fresh;
+    return sources_open(self->all, self->watched);
+}
+
+static fdotap_error *follow_set_id(recorder *self, uint64_t now) {
+    note_closed_program(self, set_id_watch_missed(self->set_id));
+    look_for_closed_program(self, now);
+    if (now < self->next_attach || !set_id_watch_take_reachable(self->set_id))
+        return NULL;
+    self->next_attach = now + ATTACH_INTERVAL_NS;
+    return attach_again(self);
+}
+
+static fdotap_error *end_round_if_due(recorder *self) {
+    uint64_t now = monotonic_ns();
+    if (now - self->last_round < ROUND_MS * UINT64_C(1000000))
+        return NULL;
+    self->last_round = now;
+    self->prompt_rounds -= self->prompt_rounds > 0;
+    ordering_end_round(self->order);
+    if (saver_is_due(self->saved, elapsed_seconds(self))) {
+        // A rotated file is never replaced, so it gets a heap block only once that has ended.
+        fdotap_recording *live_blocks =
+            self->options.rotate_directory ? NULL : aggregator_preview_heap(self->counts);
+        saver_add(self->saved, take_counts(self, now, false), live_blocks);
+    }
+    show_progress(self);
+    return follow_set_id(self, now);
 }
 
 static fdotap_error *run(recorder *self) {
     fdotap_error *failure = NULL;
+    look_for_closed_program(self, monotonic_ns());
     for (;; wait_for_input(self)) {
         bool is_last = is_over(self);
-        fdotap_error *err = sources_drain(self->all, &self->intake);
-        failure = failure ?: err;
+        fdotap_error *err = offer_timer(sources_drain(self->all, &self->intake), &self->options);
+        if (!err && !is_last)
+            err = end_round_if_due(self);
         // Even with nothing left to sample, we stay with a command until it ends.
-        if (is_last || (failure && !self->options.command))
+        bool goes_on = !is_last && (!err || self->options.command);
+        if (err && goes_on)
+            log_warning("sampling has stopped: %s", err->message);
+        if (failure)
+            fdotap_error_free(err);
+        else
+            failure = err;
+        if (!goes_on)
             return failure;
-        uint64_t now = monotonic_ns();
-        if (now - self->last_round < ROUND_MS * UINT64_C(1000000))
-            continue;
-        self->last_round = now;
-        self->prompt_rounds -= self->prompt_rounds > 0;
-        ordering_end_round(self->order);
-        if (keeper_is_due(self->kept, elapsed_seconds(self)))
-            keeper_add(self->kept, take_counts(self, now, false));
-        show_progress(self);
     }
 }
 
-static void warn_of_losses(const fdotap_recording *recording) {
-    uint64_t lost = recording_counter(recording, COUNTER_LOST);
-    uint64_t throttles = recording_counter(recording, COUNTER_THROTTLES);
-    uint64_t untracked = recording_counter(recording, COUNTER_LOST_PROCESS_RECORDS);
-    // Some kernels count a few as lost though no buffer was ever full.
-    if (lost > fdotap_recording_samples(recording) / 100)
-        log_warning("%" PRIu64 " samples were lost; lower the rate with -F or -c", lost);
-    if (throttles)
-        log_warning("the kernel throttled sampling %" PRIu64 " times; lower the rate with -F or -c",
-                    throttles);
-    if (untracked)
-        log_warning("%" PRIu64
-                    " records of processes were lost, so some samples may be in no binary",
-                    untracked);
+static void gather_facts(recorder *self) {
+    struct run_facts *facts = &self->facts;
+    note_closed_program(self, set_id_watch_missed(self->set_id));
+    struct cpu_times last;
+    facts->has_cpu_times = facts->has_cpu_times && target_cpu_times(self->watched, &last);
+    if (facts->has_cpu_times) {
+        facts->cpu_times.user = last.user - self->first_cpu_times.user;
+        facts->cpu_times.system = last.system - self->first_cpu_times.system;
+    }
+    if (facts->samples_before_filter || !self->watched->pids->len ||
+        !target_has_ended(self->watched))
+        return;
+    g_autoptr(GArray) pids = target_processes(self->watched);
+    for (size_t i = 0; i < pids->len; i++) {
+        pid_t pid = g_array_index(pids, pid_t, i);
+        struct procfs_stat state;
+        facts->orphans += procfs_read_stat(pid, pid, &state) && state.memory_size;
+    }
+}
+
+// The recording matters more than the raw samples, which may have taken the room that it needs.
+static fdotap_error *save_recording(recorder *self, fdotap_recording *last_counts) {
+    g_autoptr(fdotap_error) err = saver_finish(self->saved, last_counts);
+    if (!err)
+        return NULL;
+    g_autofree char *rescued = saver_rescue(self->saved);
+    if (rescued)
+        return error_with_hint(g_steal_pointer(&err), "the recording is safe in %s", rescued);
+    if (!self->raw)
+        return g_steal_pointer(&err);
+    perf_data_writer_give_up(self->raw);
+    return saver_finish(self->saved, NULL);
+}
+
+static fdotap_error *save_all(recorder *self, fdotap_recording *last_counts) {
+    fdotap_error *unsaved = save_recording(self, last_counts);
+    fdotap_error *raw_failure = self->raw ? perf_data_writer_commit(self->raw) : NULL;
+    if (unsaved) {
+        log_survived(raw_failure);
+        return unsaved;
+    }
+    if (raw_failure && self->options.output)
+        log_info("the recording is safe in %s, for 'fdotap convert'", self->options.output);
+    return raw_failure;
 }
 
 // Whatever went wrong, what was counted is saved.
 static fdotap_error *finish(recorder *self, fdotap_error *failure, fdotap_recording **ret) {
-    g_autoptr(fdotap_error) err = failure;
     uint64_t end = monotonic_ns();
     sources_stop(self->all, &self->intake);
     ordering_flush(self->order);
-    if (err && !self->samples)
-        return g_steal_pointer(&err);
-    g_autoptr(fdotap_recording) recording = NULL;
-    fdotap_error *errors[] = {
-        keeper_finish(self->kept, take_counts(self, end, true), &recording),
-        self->raw ? perf_data_writer_commit(self->raw) : NULL,
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(errors); i++) {
-        if (err)
-            log_survived(errors[i]);
-        else
-            err = errors[i];
+    if (failure && !self->facts.samples_before_filter)
+        return failure;
+    gather_facts(self);
+    fdotap_error *unsaved = save_all(self, take_counts(self, end, true));
+    g_autoptr(fdotap_recording) recording = saver_take_result(self->saved);
+    shortfall_warn(recording, &self->facts);
+    if (failure) {
+        log_survived(unsaved);
+        return failure;
     }
-    warn_of_losses(recording);
-    if (!err)
+    if (!unsaved)
         *ret = g_steal_pointer(&recording);
-    return g_steal_pointer(&err);
+    return unsaved;
+}
+
+static fdotap_error *record(const struct fdotap_record_options *options,
+                            struct fdotap_record_result *result, fdotap_recording **ret) {
+    g_auto(recorder) self = {.intake = {take_event}};
+    TRY(record_options_resolve(options, &self.options));
+    self.facts.options = &self.options;
+    TRY(start(&self));
+    fdotap_error *err = finish(&self, run(&self), ret);
+    target_result(self.watched, result);
+    return err;
 }
 
 fdotap_error *fdotap_record(const struct fdotap_record_options *options,
                             struct fdotap_record_result *result, fdotap_recording **ret) {
-    if (result && result->size < sizeof *result)
+    if (result && result->size < sizeof result->size)
         return error_new(FDOTAP_ERR_USAGE, "the size field of the result is not set");
+    struct fdotap_record_result whole = {0};
+    fdotap_error *err = record(options, &whole, ret);
     if (result)
-        *result = (struct fdotap_record_result){.size = result->size};
-    g_auto(recorder) self = {.intake = {take_event}};
-    TRY(record_options_resolve(options, &self.options));
-    TRY(start(&self));
-    fdotap_error *err = finish(&self, run(&self), ret);
-    target_result(self.watched, result ?: &(struct fdotap_record_result){0});
+        result_export(&whole, sizeof whole, result);
     return err;
 }

@@ -61,7 +61,8 @@ struct fdotap_record_options {
     uint64_t disk_limit;
 };
 
-// How a command ended. Write {.size = sizeof result}.
+// How a command ended. Write {.size = sizeof result}. The library fills in only so many bytes, so
+// the struct can grow at its end.
 struct fdotap_record_result {
     uint64_t size;
     int32_t wait_status; // As from waitpid, if the command has ended.
@@ -70,7 +71,20 @@ struct fdotap_record_result {
 
 // Records until the target ends, the duration is over or the stopper is triggered. It never signals
 // the target. With rotation, `*ret` has the counters of the whole run and no binaries.
-// `result` may be NULL; it is filled in also on an error.
+// `result` may be NULL; it is filled in also on an error. It needs Linux 5.10 or later.
+//
+// Several recordings may run at once, each on a thread of its own. What one does to your process:
+// - It starts threads, with all signals blocked, and ends them before it returns. Look-ahead pins
+//   its own to CPUs and, where that is allowed, gives them the lowest real-time priority.
+// - It changes no resource limit and no environment variable. Hardware and timer modes open two
+//   descriptors for each CPU and each thread that they attach to, and look-ahead up to about a
+//   thousand in all, so you may have to raise RLIMIT_NOFILE. All are close-on-exec.
+// - It installs no signal handler, except that FDOTAP_RECORD_BLIND_STOP catches SIGTSTP, SIGTTIN
+//   and SIGTTOU meanwhile, if they have their default action, to let go of a stopped thread.
+// - A command is your child. The fork runs your pthread_atfork handlers, and its exit sends you
+//   SIGCHLD. If you ignore SIGCHLD or wait for the command yourself, its status is lost.
+// - A write to a closed pipe or past RLIMIT_FSIZE can raise SIGPIPE or SIGXFSZ, as your own would.
+// - The log handler is the process's one, and any of these threads may call it.
 FDOTAP_API fdotap_error *fdotap_record(const struct fdotap_record_options *options,
                                        struct fdotap_record_result *result, fdotap_recording **ret);
 

@@ -10,8 +10,10 @@ import time
 from pathlib import Path
 
 import pytest
-from support import FDOTAP, ROOT, SANITIZED, fdotap, needs_root, run, tool
+from support import FDOTAP, ROOT, SANITIZED, fdotap, needs_root, report, run, tool
 from support.recorded import (
+    MODES,
+    NOBODY,
     TIMER,
     functions_in,
     functions_of,
@@ -24,8 +26,6 @@ from support.recorded import (
 )
 
 SERVED = {"in_old_thread", "in_old_child", "in_thread", "in_child"}
-MODES = ["timer", "lookahead"] if os.uname().machine == "x86_64" else ["timer"]
-NOBODY = ["--reuid=65534", "--regid=65534", "--clear-groups"]
 UNIT = ROOT / "packaging" / "fdotap.service"
 
 
@@ -54,7 +54,7 @@ def test_attach_covers_old_and_new_threads_and_children(mode):
 @needs_root
 @pytest.mark.skipif("lookahead" not in MODES, reason="no look-ahead here")
 def test_auto_goes_on_with_the_timer_when_a_debugger_takes_the_program():
-    if fdotap("record", "--mode", "hardware", "--", "true", status=None).returncode == 0:
+    if "hardware mode" in fdotap("record", "--", "true").stderr:
         pytest.skip("this machine has branch hardware")
     with server(program(), 20) as service:
         make_work(service)
@@ -143,10 +143,8 @@ def record_namespace(*recorder):
 
 
 def has_samples(binary):
-    return (
-        fdotap("convert", "fdotap.rec", "--binary", binary, "--bolt", "x", status=None).returncode
-        == 0
-    )
+    listed = report("fdotap.rec")["binaries"]
+    return any(Path(each["path"]).name == binary and each["samples"] for each in listed)
 
 
 @needs_root

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 from support import BUILD, FDOTAP, PROGRAMS, compile_program, fdotap, run, tool
-from toolbox import memprof
+from support.recorded import started, wait_until
+from toolbox import MissingTool, memprof
 
 FLAGS = ["-O2", "-g", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-fno-builtin"]
 RECORD = ["record", "--heap", "--mode", "timer"]
@@ -54,7 +55,7 @@ def assert_all_forms(contexts):
 
 def allocator_library(name):
     if not (library := ctypes.util.find_library(name)):
-        pytest.skip(f"lib{name} is not installed")
+        raise MissingTool(f"lib{name}")
     return library
 
 
@@ -138,6 +139,22 @@ def test_the_program_runs_on_whatever_becomes_of_fdotap(fate):
         assert "heap records were lost" in messages
     segments = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()[1:]]
     assert [row for row in segments if row[4] == str(recorder.pid) and row[6] == "0"] == []
+
+
+def test_a_checkpoint_holds_the_blocks_that_are_alive():
+    options = [*RECORD, *EVERY_BLOCK, "--checkpoint", "0.1"]
+    convert = ["convert", "fdotap.rec", "--binary", habits(), "--memprof", "heap.profdata"]
+
+    def blocks_saved():
+        if not Path("fdotap.rec").exists() or fdotap(*convert, status=None).returncode:
+            return 0
+        return totals(memprof.contexts("heap.profdata"), "held")["AllocCount"]
+
+    with started(FDOTAP, *options, "--", habits(), "hold") as recorder:
+        wait_until(lambda: blocks_saved() == 20)
+        recorder.stdin.close()
+        assert recorder.wait(60) == 0
+    assert blocks_saved() == 20
 
 
 @pytest.mark.parametrize("channel", ["", "nonsense", "-1:1"])

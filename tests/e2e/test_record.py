@@ -4,11 +4,12 @@ import os
 import pty
 import re
 import resource
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
-from support import BUILD, FDOTAP, PROGRAMS, compile_program, fdotap, run, tool
+from support import BUILD, FDOTAP, PROGRAMS, compile_program, fdotap, report, run, tool
 from support.recorded import (
     TIMER,
     functions_in,
@@ -16,7 +17,9 @@ from support.recorded import (
     make_work,
     program,
     recording,
+    server,
     started,
+    stop,
     wait_until,
 )
 from toolbox import perfdata
@@ -222,7 +225,8 @@ def test_a_failing_disk_costs_no_earlier_checkpoint_and_no_counts():
     assert functions_of(program(), "fdotap.rec")["in_main"] > 20
 
 
-def test_a_recording_that_cannot_be_saved_is_a_failure():
+def test_a_recording_that_cannot_be_saved_is_a_failure(monkeypatch):
+    monkeypatch.setenv("TMPDIR", os.getcwd())
     result = fdotap(*RECORD, "-o", "/dev/full", "--", program(), "spin", 5, status=1)
     assert "No space left" in result.stderr
 
@@ -235,6 +239,8 @@ def test_a_closed_standard_error_costs_no_recording():
 
 
 def test_losses_are_counted():
+    if int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text()) < 25000:
+        pytest.skip("the rate is too low here to fill a ring")
     one_ring = [tool("taskset"), "-c", min(os.sched_getaffinity(0))]
     with recording(*TIMER, "-F", "25000", "--", *one_ring, program(), "serve", 200) as recorder:
         assert recorder.stdout.readline() == "ready\n"
@@ -243,10 +249,35 @@ def test_losses_are_counted():
         recorder.send_signal(signal.SIGCONT)
         recorder.stdin.close()
         said = recorder.stderr.read()
-    samples = int(re.search(r"captured (\d+)", said)[1])
-    if samples < 12000:
-        pytest.skip("the rate is too low here to fill a ring")
     assert re.search(r"\d+ samples were lost", said)
+
+
+@pytest.mark.parametrize("option", ["--only-command", "--only-binary"])
+def test_a_filter_applies_to_the_recording_and_the_raw_samples(option):
+    shutil.copy(program(), "wanted")
+    shutil.copy(program(), "a-copy")
+    shutil.copy(program("-no-pie"), "other")
+    script = "./a-copy exec 30; ./other spin 30; ./wanted spin 30"
+    fdotap(*RECORD, option, "wanted", "--perf-data", "raw", "--", "sh", "-c", script)
+    kept, raw = report("fdotap.rec"), report("raw")
+    assert kept["samples"] == raw["samples"]
+    for path, summary in [("fdotap.rec", kept), ("raw", raw)]:
+        assert "/other" not in str(summary["binaries"])
+        assert summary["binaries"][0]["build_id"] in run(tool("readelf"), "-n", "wanted").stdout
+        counts = functions_of("wanted", path)
+        assert counts["in_main"] > 0 and "in_exec" not in counts
+
+
+@pytest.mark.plain_only
+def test_perf_names_the_threads_of_a_process_that_already_ran():
+    with (
+        server(program(), 20) as service,
+        recording(*TIMER, "--perf-data", "raw", "-p", service.pid) as recorder,
+    ):
+        make_work(service)
+        stop(recorder)
+    lines = run(tool("perf"), "script", "-i", "raw", "-F", "comm,ip,sym").stdout.splitlines()
+    assert {line.split()[0] for line in lines if "in_old_thread" in line} == {"app"}
 
 
 @pytest.mark.plain_only

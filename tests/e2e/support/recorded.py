@@ -11,6 +11,8 @@ from pathlib import Path
 from support import FDOTAP, PROGRAMS, compile_program, fdotap
 
 TIMER = ("--mode", "timer")
+MODES = ["timer", "lookahead"] if os.uname().machine == "x86_64" else ["timer"]
+NOBODY = ["--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
 def program(*flags):

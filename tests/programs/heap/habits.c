@@ -70,6 +70,14 @@ static int flood(const char *self) {
     return 1;
 }
 
+// Keeps its blocks until its input ends.
+__attribute__((noinline)) static int held(void) {
+    static void *volatile blocks[20];
+    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++)
+        blocks[i] = malloc(1000);
+    return getchar() != EOF;
+}
+
 // As at the root of a coroutine's stack, the return address leads nowhere.
 __attribute__((noinline)) static int rootless(void) {
     void *volatile *return_address = (void **)__builtin_frame_address(0) + 1;
@@ -94,6 +102,8 @@ int main(int argc, char **argv) {
         return descriptors();
     if (strcmp(habit, "flood") == 0)
         return flood(argv[0]);
+    if (strcmp(habit, "hold") == 0)
+        return held();
     if (strcmp(habit, "rootless") == 0)
         return rootless();
     if (strcmp(habit, "plugin") == 0)
