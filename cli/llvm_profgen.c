@@ -3,7 +3,6 @@
 
 #include "cli/drop_in.h"
 #include "cli/sample_tools.h"
-#include "core/output.h"
 #include "writer/binary_choice.h"
 #include "writer/sample/options.h"
 
@@ -25,7 +24,7 @@ static fdotap_error *parse_request(int argc, char **argv, struct request *r) {
         {"format", DROP_IN_TEXT, &r->format, "extbinary (the default), or text"},
         {"pid", DROP_IN_NUMBER, &r->job.pid, "Only this process's samples"},
         {"debug-binary", DROP_IN_TEXT, &r->debug_binary, "The file with the debug information"},
-        {"dwp", DROP_IN_TEXT, &r->package, "The DWARF package, which must be BINARY.dwp"},
+        {"dwp", DROP_IN_TEXT, &r->package, "The DWARF package (default BINARY.dwp)"},
         {"use-offset", DROP_IN_SWITCH, &r->uses_offsets, "=0: the counts have whole addresses"},
         {"use-first-loadable-segment-as-base", DROP_IN_SWITCH, &r->counts_from_first_segment,
          "The counts' offsets start there, not at the code"},
@@ -88,25 +87,17 @@ static fdotap_error *choose_format(struct request *r) {
     return NULL;
 }
 
-// libdw looks for the package in one place only.
-static fdotap_error *check_package(const struct request *r) {
-    g_autofree char *expected = g_strconcat(r->debug_binary ?: r->job.binary, ".dwp", NULL);
-    if (!r->package || paths_collide(r->package, expected))
-        return NULL;
-    return error_with_hint(error_new(FDOTAP_ERR_USAGE, "fdotap cannot honour --dwp=%s", r->package),
-                           "move or link the package to %s", expected);
-}
-
 fdotap_error *command_llvm_profgen(int argc, char **argv, int *ret_status) {
     struct request r = {.format = "extbinary", .uses_offsets = true};
     TRY(parse_request(argc, argv, &r));
     TRY(choose_input(&r));
     TRY(choose_format(&r));
-    TRY(check_package(&r));
 
     g_autoptr(fdotap_converter) converter = fdotap_converter_new();
     if (r.debug_binary)
         TRY(fdotap_converter_set(converter, OPTION_DEBUG_FILE, r.debug_binary));
+    if (r.package)
+        TRY(fdotap_converter_set(converter, OPTION_DWP, r.package));
     TRY(converter_set_if(converter, OPTION_LLVM_MD5, r.md5));
     TRY(converter_set_if(converter, OPTION_LLVM_NO_SYMBOL_LIST, !r.lists_symbols));
     TRY(converter_set_if(converter, OPTION_LLVM_SUM_TOTALS, r.sums_totals));

@@ -4,7 +4,6 @@
 #include "core/fd.h"
 #include "core/log.h"
 #include "symbolizer/debuginfod.h"
-#include "symbolizer/dwarf/image.h"
 #include "symbolizer/language.h"
 
 #include <elfutils/libdwelf.h>
@@ -62,17 +61,17 @@ static char *real_directory(const char *path) {
 }
 
 static void add_build_id_paths(GPtrArray *paths, char *const *directories,
-                               const struct binary_id *id) {
+                               const struct binary_id *id, const char *extension) {
     g_autofree char *hex = binary_id_to_hex(id);
     for (char *const *directory = directories; *directory && id->size; directory++)
-        g_ptr_array_add(paths,
-                        g_strdup_printf("%s/.build-id/%.2s/%s.debug", *directory, hex, hex + 2));
+        g_ptr_array_add(
+            paths, g_strdup_printf("%s/.build-id/%.2s/%s.%s", *directory, hex, hex + 2, extension));
 }
 
 static GPtrArray *debug_file_paths(const elf_file *binary, char *const *directories,
                                    const struct binary_id *id, const char *link) {
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
-    add_build_id_paths(paths, directories, id);
+    add_build_id_paths(paths, directories, id, "debug");
     g_autofree char *home = real_directory(binary->path);
     g_autofree char *name = g_path_get_basename(binary->path);
     g_autofree char *usual = g_strconcat(name, ".debug", NULL);
@@ -181,7 +180,7 @@ fdotap_error *debug_file_find_supplement(const elf_file *file, char *const *dire
     g_autofree char *name = g_path_get_basename(link);
     g_ptr_array_add(paths, g_build_filename(*link == '/' ? "" : home, link, NULL));
     g_ptr_array_add(paths, g_build_filename(home, name, NULL));
-    add_build_id_paths(paths, directories, &id);
+    add_build_id_paths(paths, directories, &id, "debug");
     for (char *const *directory = directories; *directory; directory++) {
         if (g_str_has_prefix(link, SYSTEM_DEBUG_DIRECTORY "/")) // A package, unpacked elsewhere.
             g_ptr_array_add(paths,
@@ -201,6 +200,41 @@ fdotap_error *debug_file_find_supplement(const elf_file *file, char *const *dire
         error_new(FDOTAP_ERR_NO_SYMBOLS, "%s: dwz moved part of its debug information to %s: %s",
                   file->path, link, refusal ? refusal->message : "that file was not found"),
         "restore that file, or name its folder with --debug-dir");
+}
+
+// The package of "app" or "app.debug" is "app.dwp" or "app.debug.dwp".
+static void add_package_paths(GPtrArray *paths, const char *path, char *const *directories) {
+    g_autofree char *real = realpath(path, NULL);
+    g_autofree char *name = g_path_get_basename(path);
+    g_ptr_array_add(paths, g_strconcat(path, ".dwp", NULL));
+    if (real)
+        g_ptr_array_add(paths, g_strconcat(real, ".dwp", NULL));
+    if (g_str_has_suffix(path, ".debug"))
+        g_ptr_array_add(paths,
+                        g_strdup_printf("%.*s.dwp", (int)(strlen(path) - strlen(".debug")), path));
+    for (char *const *directory = directories; *directory; directory++)
+        g_ptr_array_add(paths, g_strdup_printf("%s/%s.dwp", *directory, name));
+}
+
+split_files *debug_files_for_split(const elf_file *binary, const elf_file *file,
+                                   const char *package, char *const *directories) {
+    g_autoptr(GPtrArray) packages = g_ptr_array_new_null_terminated(0, g_free, true);
+    if (package)
+        g_ptr_array_add(packages, g_strdup(package));
+    add_package_paths(packages, binary->path, directories);
+    if (file != binary)
+        add_package_paths(packages, file->path, directories);
+    struct binary_id id = {0};
+    elf_file_build_id(binary, &id);
+    add_build_id_paths(packages, directories, &id, "dwp");
+
+    g_autoptr(GPtrArray) folders = g_ptr_array_new_null_terminated(0, g_free, true);
+    g_ptr_array_add(folders, real_directory(binary->path));
+    if (file != binary)
+        g_ptr_array_add(folders, real_directory(file->path));
+    for (char *const *directory = directories; *directory; directory++)
+        g_ptr_array_add(folders, g_strdup(*directory));
+    return split_files_new((char **)packages->pdata, (char **)folders->pdata);
 }
 
 static bool unpack_xz(struct cursor packed, int fd) {

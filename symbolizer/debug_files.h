@@ -2,7 +2,7 @@
 // its build id, by the checksum in .gnu_debuglink, or by having the same code.
 #pragma once
 
-#include "core/elf_file.h"
+#include "symbolizer/dwarf/split.h"
 
 #define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
 
@@ -16,6 +16,10 @@ fdotap_error *debug_file_find(const elf_file *binary, char *const *directories, 
 // The file that dwz moved shared entries to. `*ret` stays NULL if `file` needs none.
 fdotap_error *debug_file_find_supplement(const elf_file *file, char *const *directories,
                                          elf_file **ret);
+
+// Where to seek the split units whose skeletons are in `file`. `package` may be NULL.
+split_files *debug_files_for_split(const elf_file *binary, const elf_file *file,
+                                   const char *package, char *const *directories);
 
 // The symbols-only file packed into .gnu_debugdata, or NULL.
 elf_file *debug_file_unpack_mini(const elf_file *binary);

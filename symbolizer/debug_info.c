@@ -1,11 +1,13 @@
 #include "symbolizer/debug_info.h"
 
 #include "symbolizer/debug_files.h"
-#include "symbolizer/dwarf/units.h"
+#include "symbolizer/dwarf/unit_index.h"
+#include "symbolizer/language.h"
 
 struct debug_info {
     elf_file *binary;
     GStrv directories;
+    char *package; // That the user named, or NULL.
     elf_file *separate, *mini;
     bool has_searched;
     fdotap_error *failure; // Why there is no DWARF to read.
@@ -25,14 +27,22 @@ static GStrv split_directories(const char *list) {
 fdotap_error *debug_info_open(elf_file *binary, const struct debug_search *search,
                               debug_info **ret) {
     g_autoptr(debug_info) info = g_new(debug_info, 1);
-    *info = (debug_info){binary, split_directories(search ? search->directories : NULL)};
-    if (search && search->file) {
+    search = search ?: &(const struct debug_search){0};
+    *info = (debug_info){.binary = binary,
+                         .directories = split_directories(search->directories),
+                         .package = g_strdup(search->package)};
+    if (search->package) {
+        g_autoptr(elf_file) package = NULL;
+        TRY(elf_file_open(search->package, &package));
+    }
+    if (search->file) {
         TRY(debug_file_open(binary, search->file, &info->separate));
         info->has_searched = true;
         if (!elf_has_dwarf(info->separate) && !elf_has_dwarf(binary))
             info->failure = error_with_hint(
                 error_new(FDOTAP_ERR_NO_SYMBOLS, "%s has no debug information", search->file),
-                "compile with -g, and give --debug-file a file that has not been stripped");
+                "%s, and give --debug-file a file that has not been stripped",
+                build_hint(language_of(binary), NEED_DEBUG_INFORMATION));
     }
     *ret = g_steal_pointer(&info);
     return NULL;
@@ -46,6 +56,7 @@ void debug_info_free(debug_info *info) {
     elf_file_free(info->separate);
     elf_file_free(info->mini);
     g_strfreev(info->directories);
+    g_free(info->package);
     g_free(info);
 }
 
@@ -72,7 +83,9 @@ static fdotap_error *index_units(debug_info *info) {
         info->separate && elf_has_dwarf(info->separate) ? info->separate : info->binary;
     g_autoptr(elf_file) supplement = NULL;
     TRY(debug_file_find_supplement(file, info->directories, &supplement));
-    return unit_index_new(file, supplement, &info->units);
+    split_files *split =
+        debug_files_for_split(info->binary, file, info->package, info->directories);
+    return unit_index_new(file, supplement, split, &info->units);
 }
 
 fdotap_error *debug_info_units(debug_info *info, unit_index **ret) {

@@ -1,17 +1,18 @@
 // A binary's debug information, wherever its user keeps it. Opening finds the files; DWARF is read
-// only when asked for, and only the units that are asked about. libdw degrades in silence when a
-// companion file is missing, so everything here checks and says what it lacks.
-// A handle belongs to one thread at a time.
+// only when asked for, and only the units that are asked about. A missing companion file would
+// leave holes in a profile, so everything here checks and says what it lacks. A handle belongs to
+// one thread at a time.
 #pragma once
 
 #include "core/elf_file.h"
 
 typedef struct debug_info debug_info;
 
-// Both may be NULL.
+// Each may be NULL.
 struct debug_search {
     const char *directories; // Colon-separated; searched before /usr/lib/debug.
     const char *file;        // The debug file itself. It must belong to the binary.
+    const char *package;     // The .dwp file.
 };
 
 // Borrows `binary`, which must outlive the handle. `search` may be NULL. A binary without debug
@@ -28,10 +29,6 @@ elf_file *debug_info_symbol_file(debug_info *info);
 // NULL if there is DWARF that can be read. Else the error names the file and the flag that fixes
 // it.
 fdotap_error *debug_info_require(debug_info *info);
-
-// Every function that has code, by its linkage name or else its name: sorted bytewise, each once.
-// The array owns its strings. This reads every unit.
-fdotap_error *debug_info_function_names(debug_info *info, GPtrArray **ret);
 
 // What the units' first entries tell, without reading the rest.
 struct debug_summary {

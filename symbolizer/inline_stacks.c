@@ -3,8 +3,9 @@
 #include "core/log.h"
 #include "core/parallel.h"
 #include "symbolizer/dwarf/unit_stacks.h"
+#include "symbolizer/language.h"
 
-#define BYTES_PER_THREAD (1 << 20) // Less DWARF than this does not pay for another libdw handle.
+#define BYTES_PER_THREAD (1 << 20) // Less DWARF than this does not pay for another thread.
 #define SPLIT_UNIT_SIZE (64 << 10) // A guess, since the skeleton does not tell.
 
 struct inline_storage {
@@ -21,8 +22,9 @@ static void task_clear(void *pointer) {
     fdotap_error_free(task->error);
 }
 
-static struct unit *unit_of(const struct inline_storage *storage, const struct unit_task *task) {
-    return &g_array_index(storage->index->units, struct unit, task->unit);
+static struct indexed_unit *unit_of(const struct inline_storage *storage,
+                                    const struct unit_task *task) {
+    return &storage->index->units->items[task->unit];
 }
 
 // The first unit that covers an address owns it. Each owner becomes a task.
@@ -30,8 +32,8 @@ static void assign_owners(const struct batch *batch, uint32_t *owners, GArray *t
     for (size_t i = 0; i < batch->count; i++)
         owners[i] = NO_OWNER;
     struct unit_task *task = NULL;
-    for (size_t r = 0; r < batch->index->ranges->len; r++) {
-        struct unit_range range = g_array_index(batch->index->ranges, struct unit_range, r);
+    for (size_t r = 0; r < batch->index->ranges->count; r++) {
+        struct unit_range range = batch->index->ranges->items[r];
         for (size_t i = batch_search(batch, 0, batch->count, range.start);
              i < batch->count && batch->addresses[i] < range.end; i++) {
             if (owners[i] != NO_OWNER)
@@ -51,7 +53,7 @@ static void assign_owners(const struct batch *batch, uint32_t *owners, GArray *t
 struct work {
     const struct batch *batch;
     GArray *tasks;
-    struct unit_reader *readers[PARALLEL_MAX_WORKERS];
+    dwarf_reader *readers[PARALLEL_MAX_WORKERS];
     GStringChunk *strings[PARALLEL_MAX_WORKERS];
 };
 
@@ -64,23 +66,24 @@ static void run_task(void *context, size_t worker, size_t item) {
 static size_t threads_worth_starting(const struct inline_storage *storage) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < storage->tasks->len; i++) {
-        const struct unit *unit =
+        const struct indexed_unit *unit =
             unit_of(storage, &g_array_index(storage->tasks, struct unit_task, i));
         bytes += unit->is_split ? SPLIT_UNIT_SIZE : unit->size;
     }
     return parallel_workers(MIN(bytes / BYTES_PER_THREAD, storage->tasks->len));
 }
 
-static fdotap_error *run_tasks(struct inline_storage *storage, const struct batch *batch) {
-    struct work work = {batch, storage->tasks};
+static void run_tasks(struct inline_storage *storage, const struct batch *batch) {
+    struct work work = {.batch = batch, .tasks = storage->tasks};
     size_t workers = threads_worth_starting(storage);
     for (size_t i = 0; i < workers; i++) {
+        work.readers[i] = dwarf_reader_new(storage->index->supplement);
         work.strings[i] = g_string_chunk_new(4096);
         g_ptr_array_add(storage->string_chunks, work.strings[i]);
-        TRY(unit_index_reader(storage->index, i, &work.readers[i]));
     }
     parallel_for(workers, storage->tasks->len, run_task, &work);
-    return NULL;
+    for (size_t i = 0; i < workers; i++)
+        dwarf_reader_free(work.readers[i]);
 }
 
 // In the units' order, so that neither messages nor indexes depend on the threads.
@@ -95,9 +98,9 @@ static fdotap_error *gather(inline_stacks *stacks, unsigned flags) {
             log_survived(g_steal_pointer(&task->error));
             has_warned = true;
         }
-        if (task->damage)
-            unit_report_damage(storage->index, unit_of(storage, task), task->damage);
-        if (task->statements && !task->damage)
+        if (task->damage.field)
+            unit_report_damage(storage->index, unit_of(storage, task), &task->damage);
+        if (task->statements && !task->damage.field)
             g_array_append_vals(stacks->statements, task->statements->data, task->statements->len);
         g_clear_pointer(&task->statements, g_array_unref);
         for (size_t i = 0; i < task->scopes->len; i++)
@@ -112,8 +115,9 @@ fdotap_error *inline_stacks_find(debug_info *info, const uint64_t *addresses, si
     TRY(debug_info_units(info, &index));
     struct inline_storage *storage = g_new(struct inline_storage, 1);
     *storage = (struct inline_storage){
-        unit_index_ref(index), g_array_new(false, false, sizeof(struct unit_task)),
-        g_ptr_array_new_with_free_func((GDestroyNotify)g_string_chunk_free)};
+        .index = unit_index_ref(index),
+        .tasks = g_array_new(false, false, sizeof(struct unit_task)),
+        .string_chunks = g_ptr_array_new_with_free_func((GDestroyNotify)g_string_chunk_free)};
     g_array_set_clear_func(storage->tasks, task_clear);
     g_autoptr(inline_stacks) stacks = g_new(inline_stacks, 1);
     *stacks = (inline_stacks){g_new0(struct source_location, count), count, .storage = storage};
@@ -121,9 +125,15 @@ fdotap_error *inline_stacks_find(debug_info *info, const uint64_t *addresses, si
 
     g_autofree uint32_t *owners = g_new(uint32_t, count);
     g_autofree bool *has_row = g_new0(bool, count);
-    struct batch batch = {index, addresses, owners, stacks->locations, has_row, count, flags};
+    struct batch batch = {.index = index,
+                          .addresses = addresses,
+                          .owners = owners,
+                          .locations = stacks->locations,
+                          .has_row = has_row,
+                          .count = count,
+                          .flags = flags};
     assign_owners(&batch, owners, storage->tasks);
-    TRY(run_tasks(storage, &batch));
+    run_tasks(storage, &batch);
     TRY(gather(stacks, flags));
     *ret = g_steal_pointer(&stacks);
     return NULL;
@@ -141,13 +151,14 @@ void inline_stacks_free(inline_stacks *stacks) {
     g_free(stacks);
 }
 
-fdotap_error *inline_stacks_require_decl_lines(const inline_stacks *stacks) {
+fdotap_error *inline_stacks_require_decl_lines(const inline_stacks *stacks,
+                                               const elf_file *binary) {
     const struct inline_storage *storage = stacks->storage;
     const struct unit_task *example = NULL;
     size_t lacking = 0, usable = 0, damaged = storage->index->unreadable_units;
     for (size_t t = 0; t < storage->tasks->len; t++) {
         const struct unit_task *task = &g_array_index(storage->tasks, struct unit_task, t);
-        if (task->damage)
+        if (task->damage.field)
             damaged++;
         else if (!task->lacks_decl_lines)
             usable += task->scopes->len > 0;
@@ -166,6 +177,7 @@ fdotap_error *inline_stacks_require_decl_lines(const inline_stacks *stacks) {
     return error_with_hint(error_new(FDOTAP_ERR_NO_SYMBOLS,
                                      "%s: its debug information covers none of the code that ran",
                                      storage->index->path),
+                           "%s",
                            damaged ? "copy or build the file again"
-                                   : "compile every source file with -g");
+                                   : build_hint(language_of(binary), NEED_DEBUG_INFORMATION));
 }

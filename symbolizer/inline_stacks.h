@@ -86,7 +86,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(inline_stacks, inline_stacks_free)
 
 // Fails, with the compiler flag that fixes it, if the scopes found have no declaration lines, so
 // that no line offset can be computed. Warns if that holds for only some of the units.
-fdotap_error *inline_stacks_require_decl_lines(const inline_stacks *stacks);
+fdotap_error *inline_stacks_require_decl_lines(const inline_stacks *stacks, const elf_file *binary);
 
 // The name that profiles use.
 static inline const char *inline_scope_name(const struct inline_scope *scope) {

@@ -4,7 +4,7 @@
 
 bool line_table_open(const struct line_sections *sections, uint64_t offset,
                      struct line_table *ret) {
-    *ret = (struct line_table){.sections = sections, .offset_size = 4};
+    *ret = (struct line_table){.sections = *sections, .offset_size = 4};
     struct cursor section = sections->line;
     cursor_seek(&section, offset);
     uint64_t length = cursor_le32(&section);
@@ -150,9 +150,9 @@ static const char *read_field(const struct line_table *table, struct cursor *c, 
     case DW_FORM_string:
         return cursor_string(c);
     case DW_FORM_line_strp:
-        return string_at(table->sections->line_str, cursor_le(c, table->offset_size));
+        return string_at(table->sections.line_str, cursor_le(c, table->offset_size));
     case DW_FORM_strp:
-        return string_at(table->sections->str, cursor_le(c, table->offset_size));
+        return string_at(table->sections.str, cursor_le(c, table->offset_size));
     case DW_FORM_udata:
         *ret_number = cursor_uleb(c);
         break;

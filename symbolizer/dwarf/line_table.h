@@ -1,6 +1,6 @@
 // A decoder for .debug_line, versions 2 to 5, that streams rows and stores no table.
 //
-// libdw's own does not serve. It sorts all rows of a unit into one array, which interleaves the
+// libdw's decoder does not serve. It sorts all rows of a unit into one array, which interleaves the
 // sequences of discarded functions with live ones, and it refuses or cuts discriminators of more
 // than 24 bits, which flow-sensitive profiles use.
 #pragma once
@@ -12,7 +12,7 @@ struct line_sections {
 };
 
 struct line_table {
-    const struct line_sections *sections;
+    struct line_sections sections;
     uint16_t version;
     uint8_t offset_size, instruction_size, line_range, opcode_base;
     int8_t line_base;

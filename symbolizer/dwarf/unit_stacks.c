@@ -1,23 +1,20 @@
 #include "symbolizer/dwarf/unit_stacks.h"
 
-#include "symbolizer/dwarf/entries.h"
+#include "symbolizer/dwarf/tree.h"
 
 #include <dwarf.h>
-
-#define ATTRIBUTE_CALL_DISCRIMINATOR 0x2136 // DW_AT_GNU_discriminator, which dwarf.h lacks.
-#define ATTRIBUTE_ENTRY_VIEW 0x2138
 
 struct walk {
     struct unit_task *task;
     const struct batch *batch;
-    struct unit_reader *reader;
+    dwarf_reader *reader;
     GStringChunk *strings;
     struct unit_entries unit;
     size_t uncovered;        // Owned addresses that have no function yet.
-    GArray *ranges;          // struct code_range, of the entry at hand.
-    GArray *postponed;       // Dwarf_Die. NULL once these are being walked.
+    range_array *ranges;     // Of the entry at hand.
+    offset_array *postponed; // Entries of the unit. NULL once these are being walked.
     GHashTable *origins;     // An abstract entry's address to a scope that was made from it.
-    GHashTable *file_tables; // Dwarf_CU to line_files.
+    GHashTable *file_tables; // dwarf_unit to line_files.
     GHashTable *openings;    // A row's key to the position that it is to fill in.
     // The line sequence at hand.
     uint64_t sequence_start, row_end;
@@ -25,61 +22,44 @@ struct walk {
     bool is_live;
 };
 
-static bool open_line_table(struct walk *walk, Dwarf_Die *head, struct line_table *ret) {
-    bool is_shared = dwarf_cu_getdwarf(head->cu) == walk->reader->supplement.dwarf;
-    return dwarf_hasattr(head, DW_AT_stmt_list) &&
-           line_table_open(is_shared ? &walk->reader->supplement.lines : &walk->reader->main.lines,
-                           entry_number(head, DW_AT_stmt_list), ret);
-}
-
 // After LTO or dwz, a declaration lies in another unit, which has its own list of files.
-static const char *file_path(struct walk *walk, Dwarf_CU *unit, uint64_t number) {
+static const char *file_path(struct walk *walk, const dwarf_unit *unit, uint64_t number) {
     if (!unit || !(walk->batch->flags & INLINE_STACKS_FILES || walk->task->statements))
         return NULL;
-    Dwarf *file = dwarf_cu_getdwarf(unit);
-    if (file != walk->reader->main.dwarf && file != walk->reader->supplement.dwarf)
-        unit = walk->unit.head.cu; // A .dwo counts in its skeleton's list.
+    if (unit->file->part == DWARF_SPLIT)
+        unit = walk->unit.head.unit; // A split unit counts in its skeleton's list.
     void *files = NULL;
     if (!g_hash_table_lookup_extended(walk->file_tables, unit, NULL, &files)) {
-        Dwarf_Die head;
+        struct entry head;
         struct line_table table;
-        if (dwarf_cu_die(unit, &head, NULL, NULL, NULL, NULL, NULL, NULL) &&
-            open_line_table(walk, &head, &table))
-            files = line_files_new(&table, entry_string(&head, DW_AT_comp_dir));
-        g_hash_table_insert(walk->file_tables, unit, files);
+        if (entry_read(unit, unit->first_entry, &head) && unit_line_table(&head, &table))
+            files = line_files_new(&table, entry_string(&head, FIELD_COMP_DIR));
+        g_hash_table_insert(walk->file_tables, (void *)unit, files);
     }
     return files ? line_files_path(files, number, walk->strings) : NULL;
 }
 
-static void read_ranges(struct walk *walk, Dwarf_Die *entry) {
-    g_array_set_size(walk->ranges, 0);
-    struct code_range range;
-    Dwarf_Addr base;
-    ptrdiff_t next = 0;
-    while ((next = dwarf_ranges(entry, next, &base, &range.start, &range.end)) > 0)
-        if (range.start < range.end && unit_index_is_live(walk->batch->index, range.start))
-            g_array_append_val(walk->ranges, range);
-    if (next < 0)
-        walk->task->damage = "a function's address ranges cannot be read";
-}
-
-static void declare(struct walk *walk, Dwarf_Die *entry, struct inline_scope *scope) {
-    struct declaration found;
-    if (!entry_declaration(entry, &found))
-        walk->task->damage = "a function's name cannot be read";
+static void declare(struct walk *walk, const struct entry *entry, struct inline_scope *scope) {
+    struct declaration found = entry_declaration(walk->reader, entry);
     scope->linkage_name = found.linkage_name;
     scope->name = found.name ?: "";
     scope->decl_line = found.line;
     scope->decl_file = file_path(walk, found.file_unit, found.file);
 }
 
-static void describe_function(struct walk *walk, Dwarf_Die *entry, struct inline_scope *scope) {
-    size_t size = walk->ranges->len * sizeof(struct code_range);
+static bool find_entry_address(const struct entry *entry, uint64_t *ret) {
+    return entry_address(entry, entry_has(entry, FIELD_ENTRY_PC) ? FIELD_ENTRY_PC : FIELD_LOW_PC,
+                         ret);
+}
+
+static void describe_function(struct walk *walk, const struct entry *entry,
+                              struct inline_scope *scope) {
+    size_t size = walk->ranges->count * sizeof(struct code_range);
     struct code_function *function = g_malloc(sizeof *function + size);
-    *function = (struct code_function){.ranges = memcpy(function + 1, walk->ranges->data, size),
-                                       .range_count = walk->ranges->len,
+    *function = (struct code_function){.ranges = memcpy(function + 1, walk->ranges->items, size),
+                                       .range_count = walk->ranges->count,
                                        .producer = walk->task->producer ?: ""};
-    if (dwarf_entrypc(entry, &function->entry) != 0 ||
+    if (!find_entry_address(entry, &function->entry) ||
         !unit_index_is_live(walk->batch->index, function->entry))
         function->entry = function->ranges[0].start;
     g_ptr_array_add(walk->task->functions, function);
@@ -87,45 +67,28 @@ static void describe_function(struct walk *walk, Dwarf_Die *entry, struct inline
     declare(walk, entry, scope);
 }
 
-struct call_reader {
-    struct source_position *call;
-    Dwarf_Word file;
-    Dwarf_CU *file_unit;
-    Dwarf_Attribute origin;
-};
-
-static int take_call_attribute(Dwarf_Attribute *attribute, void *context) {
-    struct call_reader *reader = context;
-    Dwarf_Word value;
-    if (attribute->code == DW_AT_abstract_origin)
-        reader->origin = *attribute;
-    else if (attribute->code == DW_AT_call_file && dwarf_formudata(attribute, &reader->file) == 0)
-        reader->file_unit = attribute->cu;
-    else if (attribute->code == DW_AT_call_line && dwarf_formudata(attribute, &value) == 0)
-        reader->call->line = value;
-    else if (attribute->code == DW_AT_call_column && dwarf_formudata(attribute, &value) == 0)
-        reader->call->column = value;
-    else if (attribute->code == ATTRIBUTE_CALL_DISCRIMINATOR &&
-             dwarf_formudata(attribute, &value) == 0)
-        reader->call->discriminator = value;
-    return DWARF_CB_OK;
-}
-
-static void describe_instance(struct walk *walk, Dwarf_Die *entry, struct inline_scope *scope) {
+static void describe_instance(struct walk *walk, const struct entry *entry,
+                              struct inline_scope *scope) {
     scope->function = scope->caller->function;
     scope->depth = scope->caller->depth + 1;
-    struct call_reader reader = {.call = &scope->call};
-    dwarf_getattrs(entry, take_call_attribute, &reader, 0);
-    scope->call.file = file_path(walk, reader.file_unit, reader.file);
-    Dwarf_Die origin;
-    if (!reader.origin.code || !entry_follow(&reader.origin, &origin)) {
+    scope->call = (struct source_position){
+        .line = entry_number(entry, FIELD_CALL_LINE),
+        .column = entry_number(entry, FIELD_CALL_COLUMN),
+        .discriminator = entry_number(entry, FIELD_CALL_DISCRIMINATOR),
+    };
+    if (entry_has(entry, FIELD_CALL_FILE))
+        scope->call.file = file_path(walk, entry->unit, entry_number(entry, FIELD_CALL_FILE));
+    struct entry origin;
+    if (!entry_has(entry, FIELD_ORIGIN) ||
+        !dwarf_reader_follow(walk->reader, entry, FIELD_ORIGIN, &origin)) {
         declare(walk, entry, scope);
         return;
     }
-    const struct inline_scope *twin = g_hash_table_lookup(walk->origins, origin.addr);
+    void *key = (void *)(origin.unit->file->sections[DWARF_INFO].data + origin.offset);
+    const struct inline_scope *twin = g_hash_table_lookup(walk->origins, key);
     if (!twin) {
         declare(walk, &origin, scope);
-        g_hash_table_insert(walk->origins, origin.addr, scope);
+        g_hash_table_insert(walk->origins, key, scope);
         return;
     }
     scope->linkage_name = twin->linkage_name;
@@ -139,13 +102,14 @@ static void *row_key(uint64_t address, uint32_t view) {
 }
 
 // The row at a body's entry is that of its declaration.
-static void await_opening(struct walk *walk, Dwarf_Die *entry, struct inline_scope *scope) {
-    Dwarf_Addr address = scope->function->entry;
-    if (scope->caller && dwarf_entrypc(entry, &address) != 0)
+static void await_opening(struct walk *walk, const struct entry *entry,
+                          struct inline_scope *scope) {
+    uint64_t address = scope->function->entry;
+    if (scope->caller && !find_entry_address(entry, &address))
         return;
     struct source_position *opening = g_new0(struct source_position, 1);
     g_ptr_array_add(walk->task->functions, opening);
-    g_hash_table_insert(walk->openings, row_key(address, entry_number(entry, ATTRIBUTE_ENTRY_VIEW)),
+    g_hash_table_insert(walk->openings, row_key(address, entry_number(entry, FIELD_ENTRY_VIEW)),
                         opening);
     scope->opening = opening;
 }
@@ -160,14 +124,14 @@ static bool may_take(const struct inline_scope *holder, const struct inline_scop
 }
 
 // Gives the entry's addresses a new scope. NULL if it has none of them.
-static struct inline_scope *claim(struct walk *walk, Dwarf_Die *entry,
+static struct inline_scope *claim(struct walk *walk, const struct entry *entry,
                                   const struct inline_scope *caller) {
     const struct batch *batch = walk->batch;
     struct unit_task *task = walk->task;
     struct inline_scope *scope = NULL;
-    read_ranges(walk, entry);
-    for (size_t r = 0; r < walk->ranges->len; r++) {
-        struct code_range range = g_array_index(walk->ranges, struct code_range, r);
+    unit_index_live_ranges(batch->index, entry, walk->ranges);
+    for (size_t r = 0; r < walk->ranges->count; r++) {
+        struct code_range range = walk->ranges->items[r];
         for (size_t i = batch_search(batch, task->first, task->end, range.start);
              i < task->end && batch->addresses[i] < range.end; i++) {
             if (batch->owners[i] != task->unit || !may_take(batch->locations[i].scope, caller))
@@ -189,56 +153,57 @@ static struct inline_scope *claim(struct walk *walk, Dwarf_Die *entry,
 
 // Types and other functions are most of a C++ unit, and seldom hold a definition: GCC puts only
 // lambdas and the methods of local classes there. They are walked if addresses are left over.
-static enum entry_step postpone(struct walk *walk, Dwarf_Die *entry, void **state) {
+static enum entry_step postpone(struct walk *walk, const struct entry *entry, void **state) {
     *state = NULL;
     if (!walk->postponed)
         return ENTRY_ENTER;
-    if (dwarf_haschildren(entry) > 0)
-        g_array_append_val(walk->postponed, *entry);
+    if (entry->has_children)
+        offset_array_append(walk->postponed, entry->offset);
     return ENTRY_SKIP;
 }
 
 // `*state` is the scope around the entry, if that has any of the addresses.
-static enum entry_step visit_entry(Dwarf_Die *entry, int tag, void **state, void *context) {
+static enum entry_step visit_entry(const struct entry *entry, void **state, void *context) {
     struct walk *walk = context;
-    if (walk->task->damage || (!*state && !walk->uncovered && walk->postponed))
+    if (!*state && !walk->uncovered && walk->postponed)
         return ENTRY_STOP;
-    switch (tag) {
+    switch (entry->tag) {
     case DW_TAG_subprogram:
         *state = entry_has_code(entry) ? claim(walk, entry, NULL) : NULL;
         if (*state && !(walk->batch->flags & INLINE_STACKS_FUNCTIONS_ONLY))
             return ENTRY_ENTER;
         return postpone(walk, entry, state);
     case DW_TAG_inlined_subroutine:
-        return *state && (*state = claim(walk, entry, *state)) ? ENTRY_ENTER : ENTRY_SKIP;
+        *state = *state ? claim(walk, entry, *state) : NULL;
+        return *state ? ENTRY_ENTER : ENTRY_SKIP;
     case DW_TAG_namespace:
     case DW_TAG_lexical_block:
     case DW_TAG_try_block:
     case DW_TAG_catch_block:
         return ENTRY_ENTER;
     default:
-        return tag_may_hold_functions(tag) ? postpone(walk, entry, state) : ENTRY_SKIP;
+        return tag_may_hold_functions(entry->tag) ? postpone(walk, entry, state) : ENTRY_SKIP;
     }
 }
 
-static void walk_below(struct walk *walk, Dwarf_Die *parent) {
-    const char *damage = entries_walk(parent, visit_entry, walk);
-    walk->task->damage = walk->task->damage ?: damage;
-}
-
 static void find_scopes(struct walk *walk) {
-    g_autoptr(GArray) postponed = g_array_new(false, false, sizeof(Dwarf_Die));
+    g_autoptr(offset_array) postponed = offset_array_new();
     walk->postponed = postponed;
-    walk_below(walk, &walk->unit.tree);
+    entries_walk(&walk->unit.tree, visit_entry, walk);
     walk->postponed = NULL;
     // Backwards, because a unit's functions follow its types.
-    for (size_t i = postponed->len; i-- > 0 && walk->uncovered && !walk->task->damage;)
-        walk_below(walk, &g_array_index(postponed, Dwarf_Die, i));
+    for (size_t i = postponed->count; i > 0 && walk->uncovered; i--) {
+        struct entry parent;
+        if (entry_read(walk->unit.tree.unit, postponed->items[i - 1], &parent))
+            entries_walk(&parent, visit_entry, walk);
+    }
 }
 
 static struct source_position position_of(struct walk *walk, const struct line_row *row) {
-    return (struct source_position){row->line, row->column, row->discriminator,
-                                    file_path(walk, walk->unit.head.cu, row->file)};
+    return (struct source_position){.line = row->line,
+                                    .column = row->column,
+                                    .discriminator = row->discriminator,
+                                    .file = file_path(walk, walk->unit.head.unit, row->file)};
 }
 
 static void take_row(const struct line_row *row, void *context) {
@@ -274,13 +239,10 @@ static void take_row(const struct line_row *row, void *context) {
 }
 
 static void find_positions(struct walk *walk) {
-    struct line_table table;
-    if (!dwarf_hasattr(&walk->unit.head, DW_AT_stmt_list))
-        return;
-    page_trail_move(&walk->reader->main.line_trail,
-                    entry_number(&walk->unit.head, DW_AT_stmt_list));
-    if (!open_line_table(walk, &walk->unit.head, &table) || !line_table_run(&table, take_row, walk))
-        walk->task->damage = "its line table cannot be read";
+    const struct entry *head = &walk->unit.head;
+    dwarf_file_advance(head->unit->file, DWARF_LINE, entry_number(head, FIELD_STMT_LIST),
+                       &walk->reader->line_released);
+    unit_run_lines(head, take_row, walk);
 }
 
 static void discard_results(struct unit_task *task, const struct batch *batch) {
@@ -290,17 +252,17 @@ static void discard_results(struct unit_task *task, const struct batch *batch) {
     g_ptr_array_set_size(task->scopes, 0);
 }
 
-void unit_task_run(struct unit_task *task, const struct batch *batch, struct unit_reader *reader,
+void unit_task_run(struct unit_task *task, const struct batch *batch, dwarf_reader *reader,
                    GStringChunk *strings) {
-    g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct code_range));
+    g_autoptr(range_array) ranges = range_array_new();
     g_autoptr(GHashTable) origins = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) file_tables =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)line_files_free);
     g_autoptr(GHashTable) openings = g_hash_table_new(NULL, NULL);
-    struct walk walk = {task,
-                        batch,
-                        reader,
-                        strings,
+    struct walk walk = {.task = task,
+                        .batch = batch,
+                        .reader = reader,
+                        .strings = strings,
                         .uncovered = task->count,
                         .ranges = ranges,
                         .origins = origins,
@@ -308,19 +270,19 @@ void unit_task_run(struct unit_task *task, const struct batch *batch, struct uni
                         .openings = openings};
     task->scopes = g_ptr_array_new_with_free_func(g_free);
     task->functions = g_ptr_array_new_with_free_func(g_free);
-    const struct unit *unit = &g_array_index(batch->index->units, struct unit, task->unit);
-    page_trail_move(&reader->main.unit_trail, unit->offset);
+    const struct indexed_unit *unit = &batch->index->units->items[task->unit];
     task->error = unit_open(batch->index, reader, unit, &walk.unit);
-    if (!walk.unit.tree.addr)
+    if (!walk.unit.tree.unit)
         return;
-    task->name = entry_string(&walk.unit.tree, DW_AT_name);
-    task->producer = entry_string(&walk.unit.tree, DW_AT_producer);
-    task->lacks_decl_lines = !task->error && !unit_has_decl_lines(&walk.unit.tree);
+    task->name = entry_string(&walk.unit.tree, FIELD_NAME);
+    task->producer = entry_string(&walk.unit.tree, FIELD_PRODUCER);
+    task->lacks_decl_lines = !task->error && !unit_has_decl_lines(reader, &walk.unit.tree);
     if (batch->flags & INLINE_STACKS_STATEMENTS && g_str_has_prefix(task->producer ?: "", "GNU "))
         task->statements = g_array_new(false, false, sizeof(struct source_statement));
     find_scopes(&walk);
-    if (!task->damage && !(batch->flags & INLINE_STACKS_FUNCTIONS_ONLY))
+    if (!(batch->flags & INLINE_STACKS_FUNCTIONS_ONLY))
         find_positions(&walk);
-    if (task->damage)
+    task->damage = reader->damage;
+    if (task->damage.field)
         discard_results(task, batch);
 }

@@ -2,7 +2,8 @@
 // program. Each address has one owning unit, so threads write to different locations.
 #pragma once
 
-#include "symbolizer/dwarf/units.h"
+#include "core/sorted.h"
+#include "symbolizer/dwarf/unit_index.h"
 
 #define NO_OWNER UINT32_MAX
 
@@ -19,29 +20,22 @@ struct batch {
 // The number of the first address that is not below `address`, among those from `low` to `high`.
 static inline size_t batch_search(const struct batch *batch, size_t low, size_t high,
                                   uint64_t address) {
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (batch->addresses[middle] < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return low + COUNT_BELOW(batch->addresses + low, high - low, , address);
 }
 
 struct unit_task {
     uint32_t unit;
     size_t first, end, count; // It owns `count` of the addresses from `first` to `end`.
 
-    GPtrArray *scopes;    // Owned. Callers come before their callees.
-    GPtrArray *functions; // Owned, with the openings.
-    GArray *statements;   // struct source_statement, or NULL if none are wanted.
-    fdotap_error *error;  // From unit_open.
-    const char *damage;   // What is wrong with the unit, which then yields nothing.
+    GPtrArray *scopes;          // Owned. Callers come before their callees.
+    GPtrArray *functions;       // Owned, with the openings.
+    GArray *statements;         // struct source_statement, or NULL if none are wanted.
+    fdotap_error *error;        // From unit_open.
+    struct dwarf_damage damage; // A damaged unit yields nothing.
     const char *name, *producer;
     bool lacks_decl_lines;
 };
 
 // File names go into `strings`.
-void unit_task_run(struct unit_task *task, const struct batch *batch, struct unit_reader *reader,
+void unit_task_run(struct unit_task *task, const struct batch *batch, dwarf_reader *reader,
                    GStringChunk *strings);

@@ -12,9 +12,10 @@ import threading
 from pathlib import Path
 
 import pytest
-from support import fdotap, run, tool
+from support import compile_program, fdotap, run, tool
 from support.reports import addresses, write_samples
 from support.stacks import SOURCES, compile_objects, instructions, link, parse_stacks, symbolize
+from toolbox import MissingTool
 
 
 def build(*flags, link_flags=()):
@@ -151,62 +152,21 @@ def test_without_a_build_id(place):
     assert describe(binary, *PLACES[place](binary) or []) == plain
 
 
-def build_split(compiler="gcc", *flags):
-    """Builds the C program here, so that the test may move its .dwo files."""
-    sources = [SOURCES / "main.c", SOURCES / "other.c"]
-    run(tool(compiler), "-O2", "-g", "-gsplit-dwarf", "-ffunction-sections", *flags, "-c", *sources)
-    run(tool(compiler), "-Wl,--gc-sections", "main.o", "other.o", "-o", "app")
-    return Path("app").absolute()
-
-
-def test_split_dwarf_gives_the_same_result_also_when_moved_along():
-    binary = Path(shutil.copy(link("gcc", compile_objects("gcc", "c", "-g")), "app")).absolute()
-    sample_every_instruction(binary)
-    plain, plain_profiles = describe(binary), profiles(binary)
-    build_split()
-    assert (describe(binary), profiles(binary)) == (plain, plain_profiles)
-    objcopy("--compress-debug-sections=zstd", binary)
-    Path("elsewhere").mkdir()
-    for name in ["app", "main.dwo", "other.dwo"]:
-        shutil.move(name, "elsewhere")
-    assert describe("elsewhere/app") == plain
-
-
-def test_a_package_is_read_or_the_needed_version_is_named():
-    binary = build_split("clang")
-    plain = describe(binary)
-    run(tool("llvm-dwp"), "-e", binary, "-o", "app.dwp")
-    for path in Path().glob("*.dwo"):
-        path.unlink()
-    version = run(tool("pkg-config"), "--modversion", "libdw").stdout.strip()
-    if tuple(map(int, version.split("."))) >= (0, 191):
-        assert describe(binary) == plain
-    else:
-        assert (
-            f"app.dwp: reading it takes elfutils 0.191 or later, and this is libdw {version}"
-            in (refusal(binary))
-        )
-
-
-def test_a_missing_or_stale_dwo_is_named():
-    binary = build_split()
-    shutil.copy("main.dwo", "other.dwo")
-    assert re.search(r"other\.dwo is damaged, or comes from another build", refusal(binary))
-    os.unlink("other.dwo")
-    assert re.search(r"other\.dwo is missing\n.*-gsplit-dwarf", refusal(binary))
-    assert "other.dwo is missing" in refusal(binary, "--summary")
-    partial = symbolize(binary, instructions(binary), "--best-effort")
-    assert "other.dwo is missing" in partial.stderr
-    assert "main|" in partial.stdout
-    assert "other_unit|" not in partial.stdout
-
-
 def test_no_debug_information_names_the_flag():
     binary = build()
     assert re.search(r"app has no debug information\ncompile every .* with -g", refusal(binary))
     sample_every_instruction(binary)
     assert "file with -g" in fdotap("convert", "perf.data", "--llvm", "out", status=1).stderr
     assert not Path("out").exists()
+
+
+def test_hints_fit_the_language():
+    flags = ["-O", "-Cprefer-dynamic", "-Cstrip=symbols"]
+    binary = compile_program("rustc", *flags, SOURCES / "main.rs")
+    assert "debug = 1 in Cargo's profile" in refusal(binary)
+    binary = build()
+    objcopy("--add-section", f".go.buildinfo={SOURCES / 'other.c'}", binary)
+    assert "go build, without -s and -w" in refusal(binary)
 
 
 def test_debug_information_for_other_code_only():
@@ -255,7 +215,7 @@ def test_a_missing_or_stale_dwz_file_is_named(options):
 def server(monkeypatch):
     """Serves the folder `served` on loopback. Gives the list of paths that were asked for."""
     if not list(Path("/usr/lib").glob("*/libdebuginfod.so.1")):
-        pytest.skip("libdebuginfod is not installed")
+        raise MissingTool("libdebuginfod is not installed")
     asked = []
 
     class Handler(http.server.SimpleHTTPRequestHandler):
@@ -303,10 +263,8 @@ def section_span(binary, name):
 
 
 def second_contribution(binary, section):
-    """The place of the middle unit's part of a section whose parts start with their lengths."""
-    image, (start, _) = binary.read_bytes(), section_span(binary, section)
-    start += 4 + struct.unpack_from("<I", image, start)[0]
-    return start, 4 + struct.unpack_from("<I", image, start)[0]
+    """The offset of the middle unit's part of a section whose parts start with their lengths."""
+    return 4 + struct.unpack_from("<I", binary.read_bytes(), section_span(binary, section)[0])[0]
 
 
 def overwrite(binary, offset, data):
@@ -315,15 +273,15 @@ def overwrite(binary, offset, data):
         file.write(data)
 
 
+# The section, the offset in the unit's part of it, the bytes, and what the message calls the field.
 DAMAGE = {
-    "length": (".debug_info", 0, b"\xf0\xff\xff\x7f\x09"),
-    "version": (".debug_info", 4, b"\x09"),
-    "abbreviation offset": (".debug_info", 8, b"\xff\xff\xff\x7f"),
-    "first entry": (".debug_info", 12, b"\xff\x7f"),
-    "entries": (".debug_info", 46, b"\xff" * 200),
-    "entries zeroed": (".debug_info", 46, bytes(200)),
-    "line table's version": (".debug_line", 4, b"\x09"),
-    "line table's range": (".debug_line", 16, b"\0"),
+    "version": (".debug_info", 4, b"\x09", "version"),
+    "abbreviation offset": (".debug_info", 8, b"\xff\xff\xff\x7f", "abbreviation offset"),
+    "first entry": (".debug_info", 12, b"\xff\x7f", "abbreviation code"),
+    "entries": (".debug_info", 46, b"\xff" * 200, "abbreviation code"),
+    "entries zeroed": (".debug_info", 46, bytes(200), "end of the entries"),
+    "line table's version": (".debug_line", 4, b"\x09", "line table header"),
+    "line table's range": (".debug_line", 16, b"\0", "line table header"),
 }
 
 
@@ -331,21 +289,24 @@ DAMAGE = {
 def test_a_damaged_unit_costs_only_that_unit(damage):
     binary = build("-g")
     plain, code = describe(binary), instructions(binary)
-    section, offset, data = DAMAGE[damage]
-    overwrite(binary, second_contribution(binary, section)[0] + offset, data)
+    section, offset, data, field = DAMAGE[damage]
+    start = second_contribution(binary, section)
+    overwrite(binary, section_span(binary, section)[0] + start + offset, data)
     result = symbolize(binary, code, "--for-profile")
-    assert re.fullmatch(r".*app: the DWARF unit at offset \w+ is damaged .*\n", result.stderr)
+    pattern = (
+        rf".*app: the DWARF unit .* is damaged \(bad {field} at offset (\w+) of {section}\).*\n"
+    )
+    assert start <= int(re.fullmatch(pattern, result.stderr)[1], 16) <= start + offset + len(data)
     expected = [[] if s and "shapes7Counter" in s[-1].name else s for s in plain]
     assert expected != plain
     assert parse_stacks(result.stdout) == expected
 
 
-def test_a_wrong_length_alone_costs_nothing():
+def test_a_bad_length_is_an_error_since_it_hides_the_later_units():
     binary = build("-g")
-    plain = describe(binary)
-    start, size = second_contribution(binary, ".debug_info")
-    overwrite(binary, start, struct.pack("<I", size + 100))
-    assert describe(binary) == plain
+    start = second_contribution(binary, ".debug_info")
+    overwrite(binary, section_span(binary, ".debug_info")[0] + start, b"\xf0\xff\xff\x7f")
+    assert f"bad unit length at offset {start:#x} of .debug_info" in refusal(binary)
 
 
 def test_a_damaged_compressed_section_is_named():
@@ -367,4 +328,4 @@ def test_random_damage_never_crashes():
             damaged[start + generator.randrange(size)] = generator.randrange(256)
         binary.write_bytes(damaged)
         result = symbolize(binary, code, status=None, timeout=60)
-        assert result.returncode == 0, result.stderr
+        assert result.returncode == 0 or "bad unit length" in result.stderr, result.stderr

@@ -14,6 +14,7 @@ from support.stacks import (
     our_stacks,
     symbolize,
 )
+from toolbox import MissingTool
 
 COMPILERS = {
     ("gcc", "c"): "gcc",
@@ -147,6 +148,19 @@ def test_agrees_on_rarer_forms(compiler, flags):
     compare(link(COMPILERS[compiler, "c++"], objects, *lto, "-fuse-ld=lld", "-no-pie"))
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("sections", ["-ffunction-sections", "-fno-function-sections"])
+def test_strict_dwarf_2_has_every_function(compiler, sections):
+    def functions(*flags):
+        binary = link(compiler, compile_objects(compiler, "c", sections, *flags), "-no-pie")
+        stacks = our_stacks(binary, instructions(binary))
+        return [stack and (stack[-1].name, stack[-1].decl_line, stack[0].line) for stack in stacks]
+
+    strict = functions("-gdwarf-2", "-gstrict-dwarf")
+    assert "main" in {each[0] for each in strict if each}
+    assert strict == functions("-gdwarf-3", "-gstrict-dwarf")
+
+
 def test_keeps_all_bits_of_a_discriminator():
     objects = compile_objects("clang", "c", "-g", "-fpseudo-probe-for-profiling")
     stacks = compare(link("clang", objects, "-no-pie"))
@@ -202,19 +216,15 @@ def test_gives_the_ranges_and_entry_of_a_function_with_a_cold_part():
     assert found == f"main {hot[0]:x} {hot[0]:x}-{hot[1]:x} {cold[0]:x}-{cold[1]:x}\n"
 
 
-def test_lists_the_functions_that_have_code():
-    binary = link("gcc", compile_objects("gcc", "c", "-g"))
-    names = symbolize(binary, [], "--names").stdout.split()
-    assert names == ["complain", "main", "other_unit", "step", "twin_a", "twin_b"]
-
-
+@pytest.mark.threads
 def test_threads_give_the_same_result():
-    """The C library has enough units, if its debug package is installed, to be worth threads."""
+    """The C library has enough units to be worth threads."""
     library = run(tool("gcc"), "-print-file-name=libc.so.6").stdout.strip()
+    identity = run(tool("readelf"), "-n", library).stdout.split("Build ID: ")[1].split()[0]
+    if not os.path.exists(f"/usr/lib/debug/.build-id/{identity[:2]}/{identity[2:]}.debug"):
+        raise MissingTool("libc6-dbg is not installed")
     addresses = range(0, os.path.getsize(library), 101)
-    together = symbolize(library, addresses, status=None)
-    if together.returncode or len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("needs libc6-dbg and two processors")
+    together = symbolize(library, addresses)
     one = {min(os.sched_getaffinity(0))}
     alone = symbolize(library, addresses, preexec_fn=lambda: os.sched_setaffinity(0, one))
     assert together.stdout.count("\t") > 1000

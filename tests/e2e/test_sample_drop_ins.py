@@ -125,7 +125,6 @@ def test_create_gcov_with_counts():
         ("llvm-profgen", "--kernel"),
         ("llvm-profgen", "--skip-symbolization"),
         ("llvm-profgen", "--format=binary"),
-        ("llvm-profgen", "--dwp=elsewhere.dwp"),
         ("llvm-profgen", "--perfscript=too"),
     ],
 )

@@ -24,9 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     g_autoptr(inline_stacks) stacks = NULL;
     fdotap_error_free(inline_stacks_find(info, addresses, G_N_ELEMENTS(addresses),
                                          INLINE_STACKS_FILES | INLINE_STACKS_STATEMENTS, &stacks)
-                          ?: inline_stacks_require_decl_lines(stacks));
-    g_autoptr(GPtrArray) names = NULL;
-    fdotap_error_free(debug_info_function_names(info, &names));
+                          ?: inline_stacks_require_decl_lines(stacks, binary));
     struct debug_summary summary;
     debug_info_summarize(info, &summary);
     debug_summary_deinit(&summary);

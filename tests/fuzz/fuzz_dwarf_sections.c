@@ -1,7 +1,6 @@
-// The input as .debug_line, and as the chain of units in .debug_info.
+// The input as .debug_line.
 
 #include "symbolizer/dwarf/line_table.h"
-#include "symbolizer/dwarf/unit_chain.h"
 #include "tests/fuzz/target.h"
 
 static void check_row(const struct line_row *row, void *context) {
@@ -20,10 +19,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             line_files_path(files, i, strings);
         line_files_free(files);
     }
-    g_autofree uint8_t *copy = g_memdup2(data, size);
-    struct unit_chain chain = {copy, size, 1 << 12};
-    bool is_whole = unit_chain_is_whole(&chain);
-    unit_chain_mend(&chain, copy);
-    g_assert(!is_whole || !size || memcmp(copy, data, size) == 0);
     return 0;
 }

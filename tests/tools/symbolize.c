@@ -1,7 +1,7 @@
 // Prints the inline stack of each address on standard input, which are in hex and ascending.
 //
 //     symbolize BINARY [--debug-dir LIST] [--debug-file FILE] [--no-files] [--functions-only]
-//                      [--best-effort] [--for-profile] [--names] [--summary]
+//                      [--best-effort] [--for-profile] [--summary]
 //
 // An address gives one line of frames, innermost first, separated by tabs. A frame is
 // NAME|LINE|COLUMN|DISCRIMINATOR|DECL_LINE|FILE|DECL_FILE. With --functions-only the line is the
@@ -14,7 +14,7 @@
 #include <stdio.h>
 
 static char *directories, *debug_file;
-static gboolean no_files, functions_only, best_effort, for_profile, names, summary;
+static gboolean no_files, functions_only, best_effort, for_profile, summary;
 
 static void print_text(const char *text, char end) {
     fputs_unlocked(text ?: "", stdout);
@@ -52,7 +52,7 @@ static void print_function(const struct inline_scope *scope) {
     putchar('\n');
 }
 
-static fdotap_error *print_stacks(debug_info *info) {
+static fdotap_error *print_stacks(const elf_file *binary, debug_info *info) {
     g_autoptr(GArray) addresses = g_array_new(false, false, sizeof(uint64_t));
     for (char line[64]; fgets_unlocked(line, sizeof line, stdin);) {
         uint64_t address = strtoull(line, NULL, 16);
@@ -64,7 +64,7 @@ static fdotap_error *print_stacks(debug_info *info) {
     g_autoptr(inline_stacks) stacks = NULL;
     TRY(inline_stacks_find(info, (uint64_t *)addresses->data, addresses->len, flags, &stacks));
     if (for_profile)
-        TRY(inline_stacks_require_decl_lines(stacks));
+        TRY(inline_stacks_require_decl_lines(stacks, binary));
     for (size_t i = 0; i < stacks->count; i++) {
         if (!stacks->locations[i].scope)
             putchar_unlocked('\n');
@@ -73,14 +73,6 @@ static fdotap_error *print_stacks(debug_info *info) {
         else
             print_stack(&stacks->locations[i]);
     }
-    return NULL;
-}
-
-static fdotap_error *print_names(debug_info *info) {
-    g_autoptr(GPtrArray) all = NULL;
-    TRY(debug_info_function_names(info, &all));
-    for (size_t i = 0; i < all->len; i++)
-        puts(all->pdata[i]);
     return NULL;
 }
 
@@ -101,7 +93,7 @@ static fdotap_error *run(const char *path) {
     TRY(elf_file_open(path, &binary));
     g_autoptr(debug_info) info = NULL;
     TRY(debug_info_open(binary, &(struct debug_search){directories, debug_file}, &info));
-    return names ? print_names(info) : summary ? print_summary(info) : print_stacks(info);
+    return summary ? print_summary(info) : print_stacks(binary, info);
 }
 
 static void print_message(enum fdotap_log_level level, const char *message, void *context) {
@@ -116,7 +108,6 @@ int main(int argc, char **argv) {
         {"functions-only", .arg_data = &functions_only},
         {"best-effort", .arg_data = &best_effort},
         {"for-profile", .arg_data = &for_profile},
-        {"names", .arg_data = &names},
         {"summary", .arg_data = &summary},
         {0},
     };

@@ -5,9 +5,11 @@
 #include "core/log.h"
 #include "core/numbers.h"
 #include "symbolizer/inline_stacks.h"
+#include "symbolizer/language.h"
 #include "writer/binary_choice.h"
 #include "writer/indexed/heap_estimate.h"
 #include "writer/indexed/static_data.h"
+#include "writer/sample/options.h"
 
 struct source_context {
     GBytes *frames; // struct memprof_frame.
@@ -53,7 +55,7 @@ static fdotap_error *find_calls(const writer_job *job, debug_info *info, const G
     TRY(inline_stacks_find(info, (uint64_t *)ret->addresses->data, ret->addresses->len, 0,
                            &ret->stacks));
     ret->function_ids = g_new0(uint64_t, ret->stacks->scope_count);
-    return inline_stacks_require_decl_lines(ret->stacks);
+    return inline_stacks_require_decl_lines(ret->stacks, job->binary);
 }
 
 // The replaceable forms, and not a program's own overloads, which may call those in turn.
@@ -182,7 +184,8 @@ static fdotap_error *add_contexts(const writer_job *job, debug_info *info, mempr
             error_new(FDOTAP_ERR_NO_SAMPLES,
                       "%s: no sampled allocation comes from code with debug information",
                       job->binary->path),
-            "compile the code that allocates with -g, or record for longer");
+            "%s, or record for longer",
+            build_hint(language_of(job->binary), NEED_DEBUG_INFORMATION));
 
     struct memprof_thresholds thresholds = chosen_thresholds(job);
     memprof_set_thresholds(profile, &thresholds);
@@ -201,8 +204,9 @@ static fdotap_error *add_contexts(const writer_job *job, debug_info *info, mempr
 }
 
 fdotap_error *memprof_from_recording(writer_job *job, bool with_static_data, memprof *profile) {
-    struct debug_search search = {writer_job_option(job, OPTION_DEBUG_DIR),
-                                  writer_job_option(job, OPTION_DEBUG_FILE)};
+    struct debug_search search = {.directories = writer_job_option(job, OPTION_DEBUG_DIR),
+                                  .file = writer_job_option(job, OPTION_DEBUG_FILE),
+                                  .package = writer_job_option(job, OPTION_DWP)};
     g_autoptr(debug_info) info = NULL;
     TRY(debug_info_open(job->binary, &search, &info));
     size_t variables = with_static_data ? memprof_add_static_data(job, info, profile) : 0;

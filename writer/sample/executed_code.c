@@ -1,10 +1,12 @@
 #include "writer/sample/executed_code.h"
+#include "symbolizer/language.h"
 
 #include "core/log.h"
 #include "core/numbers.h"
 #include "core/sorted.h"
 #include "symbolizer/symbol_table.h"
 #include "writer/binary_choice.h"
+#include "writer/sample/options.h"
 #include "writer/sample/sampled_functions.h"
 
 #include <string.h>
@@ -57,8 +59,9 @@ static bool has_symbol(const elf_file *file, const char *name) {
 }
 
 static fdotap_error *open_binary(const writer_job *job, executed_code *code) {
-    struct debug_search search = {writer_job_option(job, OPTION_DEBUG_DIR),
-                                  writer_job_option(job, OPTION_DEBUG_FILE)};
+    struct debug_search search = {.directories = writer_job_option(job, OPTION_DEBUG_DIR),
+                                  .file = writer_job_option(job, OPTION_DEBUG_FILE),
+                                  .package = writer_job_option(job, OPTION_DWP)};
     TRY(debug_info_open(job->binary, &search, &code->debug));
     const elf_file *symbol_file = debug_info_symbol_file(code->debug);
     TRY(refuse_pseudo_probes(job->binary, code->path));
@@ -243,7 +246,7 @@ uint64_t executed_code_estimate_calls(const executed_code *code, uint32_t entry)
     return 0;
 }
 
-static fdotap_error *check_coverage(const executed_code *code) {
+static fdotap_error *check_coverage(const executed_code *code, const elf_file *binary) {
     double all = 0, located = 0;
     for (guint i = 0; i < code->instructions->len; i++) {
         all += (double)instruction_at(code, i)->count;
@@ -257,12 +260,12 @@ static fdotap_error *check_coverage(const executed_code *code) {
         return error_with_hint(error_new(FDOTAP_ERR_NO_SYMBOLS,
                                          "%s: the code that ran has no debug information",
                                          code->path),
-                               "compile every file with -g");
+                               "%s", build_hint(language_of(binary), NEED_DEBUG_INFORMATION));
     if (located < all * 0.9)
-        log_warning("%s: %.0f%% of the code that ran has no debug information and is left out; "
-                    "compile every file with -g",
-                    code->path, 100 * (1 - located / all));
-    return inline_stacks_require_decl_lines(code->stacks);
+        log_warning("%s: %.0f%% of the code that ran has no debug information and is left out; %s",
+                    code->path, 100 * (1 - located / all),
+                    build_hint(language_of(binary), NEED_DEBUG_INFORMATION));
+    return inline_stacks_require_decl_lines(code->stacks, binary);
 }
 
 static fdotap_error *analyze(writer_job *job, void **ret) {
@@ -279,7 +282,7 @@ static fdotap_error *analyze(writer_job *job, void **ret) {
         count_branches(job, code);
     else
         estimate_from_samples(job, code);
-    TRY(check_coverage(code));
+    TRY(check_coverage(code, job->binary));
     if (code->is_estimated)
         log_warning("%s: the samples have no branch stacks, so counts are estimates and indirect "
                     "calls are unknown; expect half the gain at best with Clang, and possibly a "

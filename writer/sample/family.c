@@ -14,7 +14,7 @@ static fdotap_error *write_profile(const sample_profile *profile, const executed
         return error_with_hint(error_new(FDOTAP_ERR_NO_SAMPLES,
                                          "%s: no samples fall in code that has source lines",
                                          code->path),
-                               "record for longer, and compile every file with -g");
+                               "record for longer");
     sample_profile_write(profile, out);
     return NULL;
 }
@@ -136,6 +136,7 @@ static const struct output_format outputs[] = {
 };
 
 static const struct format_option options[] = {
+    {OPTION_DWP, "FILE", "The package of split DWARF (default: BINARY.dwp)"},
     {OPTION_GCOV_VERSION, "1|2|3|llvm",
      "1 for GCC 5 to 11, 2 for GCC 12 to 15, 3 for GCC 16 (default: what the binary's compiler "
      "reads)",

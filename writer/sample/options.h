@@ -5,6 +5,7 @@
 #define OUTPUT_LLVM "llvm"
 #define OUTPUT_LLVM_TEXT "llvm-text"
 
+#define OPTION_DWP "dwp"
 #define OPTION_GCOV_VERSION "gcov-version"
 #define OPTION_LLVM_MD5 "llvm-md5"
 #define OPTION_LLVM_COMPRESS "llvm-compress"

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pytest
-from toolbox import MissingTool
 from toolbox.compilers import Compiler
 from toolbox.trace import PID, trace
 
@@ -14,10 +12,7 @@ MIX = PROGRAMS / "sample_mix.cpp"
 
 
 def path_of(compiler):
-    try:
-        return Compiler(compiler).path
-    except MissingTool as missing:
-        pytest.skip(str(missing))
+    return Compiler(compiler).path
 
 
 def build(compiler, *arguments):

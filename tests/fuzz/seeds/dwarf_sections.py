@@ -1,4 +1,4 @@
-"""The line table and the units of a small program, in DWARF 4 and 5."""
+"""The line table of a small program, in DWARF 4 and 5."""
 
 import tempfile
 from pathlib import Path
@@ -15,6 +15,5 @@ def write(directory: Path) -> None:
         for compiler in ("gcc", "clang"):
             for version in ("-gdwarf-4", "-gdwarf-5"):
                 run(tool(compiler), "-O2", version, PROGRAMS / "biased.c", "-o", binary)
-                for section in (".debug_line", ".debug_info"):
-                    seed = directory / f"{compiler}{version}{section}"
-                    run(tool("objcopy"), f"--dump-section={section}={seed}", binary)
+                seed = directory / f"{compiler}{version}"
+                run(tool("objcopy"), f"--dump-section=.debug_line={seed}", binary)
