@@ -6,11 +6,13 @@
 #include "report/report.h"
 #include "writer/binary_choice.h"
 
-enum { KEY_HTML = 256, KEY_NO_SOURCE };
+enum { KEY_HTML = 256, KEY_NO_SOURCE, KEY_REQUIRE };
 
 static const struct argp_option options[] = {
     {"html", KEY_HTML, "FILE", 0, "Also write a page that needs no other file"},
     {"no-source", KEY_NO_SOURCE, NULL, 0, "Quote no source code in the page"},
+    {"require", KEY_REQUIRE, "LEVEL", 0,
+     "Exit with 1 unless the verdict is at least good, or fair"},
     {0},
 };
 
@@ -18,6 +20,7 @@ struct arguments {
     struct view_options view;
     const char *path, *page;
     bool omits_source;
+    enum evidence_level required;
 };
 
 static void check_page(struct argp_state *state, const struct arguments *arguments) {
@@ -34,6 +37,14 @@ static void check_page(struct argp_state *state, const struct arguments *argumen
             argp_error(state, "--html would replace the input %s", inputs[i]);
 }
 
+static enum evidence_level parse_level(struct argp_state *state, const char *text) {
+    for (enum evidence_level level = EVIDENCE_FAIR; level <= EVIDENCE_GOOD; level++)
+        if (g_ascii_strcasecmp(text, evidence_level_name(level)) == 0)
+            return level;
+    argp_error(state, "--require takes good or fair, not '%s'", text);
+    return EVIDENCE_GOOD;
+}
+
 static error_t parse(int key, char *argument, struct argp_state *state) {
     struct arguments *arguments = state->input;
     if (key == ARGP_KEY_INIT)
@@ -42,6 +53,8 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         arguments->page = argument;
     else if (key == KEY_NO_SOURCE)
         arguments->omits_source = true;
+    else if (key == KEY_REQUIRE)
+        arguments->required = parse_level(state, argument);
     else if (key == ARGP_KEY_ARG && !arguments->path)
         arguments->path = argument;
     else if (key == ARGP_KEY_NO_ARGS)
@@ -61,6 +74,28 @@ static fdotap_error *write_page(const report *found, const struct arguments *arg
     return output_commit(out);
 }
 
+static void print_report(const report *found, const struct arguments *arguments) {
+    messages_clear_progress();
+    if (arguments->view.as_json)
+        print_json(json_incref(found->findings));
+    else
+        report_write_text(found, arguments->view.rows, stdout);
+    if (arguments->page)
+        log_info("wrote %s", arguments->page);
+}
+
+static fdotap_error *check_verdict(const struct verdict *verdict,
+                                   const struct arguments *arguments) {
+    if (verdict->level >= arguments->required)
+        return NULL;
+    fflush(stdout); // The error belongs after the report, also in a log that has both.
+    return error_with_hint(error_new(FDOTAP_ERR_NO_SAMPLES,
+                                     "%s: the verdict is %s, and --require asks for %s. %s",
+                                     arguments->path, evidence_level_name(verdict->level),
+                                     evidence_level_name(arguments->required), verdict->reason),
+                           "%s", verdict->advice);
+}
+
 fdotap_error *command_report(int argc, char **argv, int *ret_status) {
     static const struct argp_child children[] = {{&view_options_parser}, {0}};
     static const struct argp parser = {
@@ -78,14 +113,7 @@ fdotap_error *command_report(int argc, char **argv, int *ret_status) {
     TRY(report_new(recording, choice, arguments.view.rows, &found));
     if (arguments.page)
         TRY(write_page(found, &arguments));
-    if (g_strcmp0(arguments.page, "-") == 0)
-        return NULL;
-    messages_clear_progress();
-    if (arguments.view.as_json)
-        print_json(json_incref(found->findings));
-    else
-        report_write_text(found, arguments.view.rows, stdout);
-    if (arguments.page)
-        log_info("wrote %s", arguments.page);
-    return NULL;
+    if (g_strcmp0(arguments.page, "-") != 0)
+        print_report(found, &arguments);
+    return check_verdict(&found->verdict, &arguments);
 }

@@ -82,6 +82,20 @@ void count_table_merge(struct count_table *into, const struct count_table *from,
     count_table_add(into, batch, count);
 }
 
+void count_table_multiply(struct count_table *table, uint64_t factor) {
+    g_assert(factor);
+    for (size_t i = 0; i < table->capacity; i++)
+        for (size_t word = 0; word < COUNT_VALUE_WORDS; word++)
+            table->slots[i].value[word] = saturating_mul(table->slots[i].value[word], factor);
+}
+
+uint64_t count_table_total(const struct count_table *table) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < table->capacity; i++)
+        total = saturating_add(total, table->slots[i].value[0]);
+    return total;
+}
+
 static int compare_rows(const void *left, const void *right) {
     const uint64_t *a = ((const struct count_row *)left)->key;
     const uint64_t *b = ((const struct count_row *)right)->key;

@@ -52,6 +52,12 @@ void count_table_reserve(struct count_table *table, size_t count);
 
 void count_table_merge(struct count_table *into, const struct count_table *from, uint64_t weight);
 
+// Multiplies every value, saturating. `factor` must not be 0.
+void count_table_multiply(struct count_table *table, uint64_t factor);
+
+// The sum of the first values, saturating.
+uint64_t count_table_total(const struct count_table *table);
+
 // A copy of the rows (struct count_row), in no order.
 GArray *count_table_rows(const struct count_table *table);
 

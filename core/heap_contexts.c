@@ -5,11 +5,25 @@
 
 #include <xxhash.h>
 
+// A weight makes each observation stand for more, and adds none.
+static uint64_t factor_of(enum heap_field field, uint64_t weight) {
+    switch (field) {
+    case HEAP_SAMPLES:
+    case HEAP_WATCHED:
+    case HEAP_SIGHTINGS:
+        return 1;
+    case HEAP_BLIND_SPOT: // A product of two weighted figures.
+        return saturating_mul(weight, weight);
+    default:
+        return weight;
+    }
+}
+
 void heap_figures_merge(struct heap_figures *into, const struct heap_figures *from,
                         uint64_t weight) {
     bool is_first = !into->of[HEAP_SAMPLES];
     for (size_t i = 0; i < HEAP_MIN_SIZE; i++)
-        add_weighted(&into->of[i], from->of[i], weight);
+        add_weighted(&into->of[i], from->of[i], factor_of(i, weight));
     for (size_t i = HEAP_MIN_SIZE; i < HEAP_MAX_SIZE; i++)
         into->of[i] = is_first ? from->of[i] : MIN(into->of[i], from->of[i]);
     for (size_t i = HEAP_MAX_SIZE; i < HEAP_FIELDS; i++)

@@ -19,6 +19,45 @@ static fdotap_error *read_fully(input *in, uint8_t *buffer, size_t size, size_t 
     return NULL;
 }
 
+static bool head_starts_with(const input *in, const char *magic, size_t size) {
+    return in->head_size >= size && memcmp(in->head, magic, size) == 0;
+}
+
+// With a byte-order mark or, without one, with a NUL beside each of its first letters.
+static bool is_utf_16(const input *in) {
+    enum { PROBED_SIZE = 12 };
+    if (head_starts_with(in, "\xff\xfe", 2) || head_starts_with(in, "\xfe\xff", 2))
+        return true;
+    size_t letter = !in->head[0];
+    for (size_t i = 0; i < PROBED_SIZE; i += 2) {
+        uint8_t byte = in->head[i + letter];
+        if (in->head[i + !letter] || !(g_ascii_isprint(byte) || g_ascii_isspace(byte)))
+            return false;
+    }
+    return true;
+}
+
+// No reader takes these, and each would otherwise blame the first line or the magic number.
+static fdotap_error *check_packaging(const input *in) {
+    static const struct {
+        const char *magic, *tool;
+    } compressors[] = {
+        {"\x1f\x8b", "gzip"}, {"\xfd\x37zXZ", "xz"},       {"\x28\xb5\x2f\xfd", "zstd"},
+        {"BZh91AY", "bzip2"}, {"\x04\x22\x4d\x18", "lz4"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(compressors); i++)
+        if (head_starts_with(in, compressors[i].magic, strlen(compressors[i].magic)))
+            return error_with_hint(error_new(FDOTAP_ERR_BAD_MAGIC,
+                                             "%s: bad magic: the file is compressed with %s",
+                                             in->name, compressors[i].tool),
+                                   "unpack it first, with '%s -d'", compressors[i].tool);
+    if (is_utf_16(in))
+        return error_with_hint(
+            error_new(FDOTAP_ERR_BAD_MAGIC, "%s: the text is in UTF-16", in->name),
+            "save it as UTF-8, as 'iconv -f UTF-16 -t UTF-8' does");
+    return NULL;
+}
+
 fdotap_error *input_open(const char *path, input **ret) {
     bool is_stdin = g_str_equal(path, "-");
     g_autoptr(input) in = g_new0(input, 1);
@@ -34,6 +73,7 @@ fdotap_error *input_open(const char *path, input **ret) {
     if (in->head_size == 0)
         return error_with_hint(error_new(FDOTAP_ERR_TRUNCATED, "%s: the file is empty", in->name),
                                "check that the step that writes it succeeded");
+    TRY(check_packaging(in));
     *ret = g_steal_pointer(&in);
     return NULL;
 }

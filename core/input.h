@@ -16,7 +16,7 @@ typedef struct input {
     size_t head_size, head_used;
 } input;
 
-// "-" is standard input. An empty input is an error.
+// "-" is standard input. An input that is empty, compressed or in UTF-16 is an error.
 fdotap_error *input_open(const char *path, input **ret);
 void input_free(input *in);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(input, input_free)

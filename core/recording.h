@@ -4,6 +4,9 @@
 // file. Every field merges by sum, union or minimum, which makes merging associative and
 // commutative. Each sample also falls at random into one of two halves, and tables count the second
 // half apart: how far the halves agree tells whether the recording is long enough.
+//
+// The values in the tables are weights (see core/weights.h). They are plain counts only where all
+// samples had one rate, so profiles read their counts from a writer_job.
 #pragma once
 
 #include <fdotap/recording.h>
@@ -11,6 +14,7 @@
 #include "core/count_table.h"
 #include "core/elf_file.h"
 #include "core/heap_contexts.h"
+#include "core/weights.h"
 
 // In another binary, the kernel or generated code.
 #define ADDRESS_OUTSIDE (UINT64_MAX - 1)
@@ -41,12 +45,25 @@ enum data_region {
 
 struct recorded_binary {
     struct binary_id id;
-    char *path;         // Where it ran from. Of several, the first in byte order.
-    bool is_executable; // A process ran it as its program.
-    GArray *segments;   // struct segment of the file that ran; empty if we could not read it.
-    uint64_t samples;   // Samples taken while it was running.
+    char *path; // Where it ran from. Of several, the first in byte order.
+    bool
+        is_executable; // A process ran it as its program. Such a binary is kept without counts too.
+    bool is_command;   // `record` started it.
+    GArray *segments;  // struct segment of the file that ran; empty if we could not read it.
+    uint64_t samples;  // Samples taken while it was running.
     struct count_table branches, ips, accesses;
     struct heap_contexts heap;
+
+    // `sample_weight` has the unit of `ips`, and the counts and cycles of `samples`.
+    struct table_weight branch_weight, sample_weight, access_weight;
+    uint128 sample_squares; // The sum of the square of each sample's cycles.
+    uint64_t timer_samples; // Those of `samples` that come from runs without branches.
+
+    // These are for BINARY_ID_NAME, where only the times of files tell whether the one at `path` is
+    // still the one that ran. Loading an input sets them. The last is never saved.
+    bool is_newer;     // That file was written after the samples.
+    bool was_replaced; // And on the very file system where they were taken, so it is no copy.
+    bool is_unchanged; // It has not been touched since.
 };
 
 enum recording_mode {
@@ -65,10 +82,12 @@ enum recording_mode {
 #define COUNTER_KERNEL_SAMPLES "kernel_samples"
 #define COUNTER_UNATTRIBUTED "unattributed_samples" // In user space, but in no binary.
 #define COUNTER_DROPPED_ENTRIES "dropped_entries"   // Empty, wrong-path or duplicated.
+#define COUNTER_ASSUMED_RATE "assumed_rate_samples" // Their input did not say its rate.
 #define COUNTER_DURATION "duration_ns"
 #define COUNTER_EVENT_PREFIX "event." // Then an event's name: its samples.
 #define COUNTER_TRACES "lookahead.traces"
 #define COUNTER_TRACES_COMPLETE "lookahead.complete"
+#define COUNTER_TRACED_CPU "lookahead.cpu_ns"
 #define COUNTER_PAUSED "lookahead.paused_ns"
 #define COUNTER_STOP_PREFIX "lookahead.stop." // Then a reason: the traces that it ended.
 #define COUNTER_MAXIMUM_SUFFIX ".max"         // Such a counter merges by maximum, not by sum.
@@ -84,13 +103,51 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(fdotap_recording, fdotap_recording_free)
 struct recorded_binary *recording_binary(fdotap_recording *recording, const struct binary_id *id,
                                          const char *path);
 
+// A binary outside any recording, with the sum of `parts` (struct recorded_binary) and the identity
+// of the first.
+struct recorded_binary *recorded_binary_sum(const GPtrArray *parts);
+
+const struct recorded_binary *recorded_binary_ref(const struct recorded_binary *binary);
+void recorded_binary_unref(const struct recorded_binary *binary);
+
 // Keeps one of the two segment tables, the same whichever came first.
 void recorded_binary_offer_segments(struct recorded_binary *binary, const GArray *segments);
 
 bool recorded_binary_has_counts(const struct recorded_binary *binary);
 
-// The binaries that have any counts (struct recorded_binary, borrowed), most samples first.
+// The binaries that have any counts (struct recorded_binary, borrowed), most samples first. Samples
+// count by their weight.
 GPtrArray *recording_binaries_by_samples(const fdotap_recording *recording);
+
+// What a file holds: those binaries, and the executables that ran without a count. In order of id.
+GPtrArray *recording_stored_binaries(const fdotap_recording *recording);
+
+// Notes that `record` started this binary, if it ran.
+void recording_mark_command(fdotap_recording *recording, const struct binary_id *id);
+
+// The binary that profiles and verdicts are for, unless the user names one: the command that was
+// recorded if it did real work itself, else the executable with the most samples, else the binary
+// with the most. NULL if nothing has counts.
+const struct recorded_binary *recording_default_binary(const fdotap_recording *recording);
+
+// The cycles that one count of a run stands for, or 0 for a table that has its weights.
+struct sampling_rate {
+    uint64_t sample, branch, access;
+    bool is_timer; // The run took no branches.
+};
+
+// Gives plain counts their weight. Whoever makes a recording calls this before it is merged.
+void recording_weigh(fdotap_recording *recording, const struct sampling_rate *rate);
+
+// Adds a later stretch of the same run. Unlike a merge, this keeps plain counts plain, and gives
+// all of them the mean weight of the two stretches.
+void recording_append(fdotap_recording *run, const fdotap_recording *later);
+
+// The weights of all binaries together, for counts that compare across binaries. Units are 0.
+struct recording_weights {
+    struct table_weight branches, samples, accesses;
+};
+struct recording_weights recording_weights(const fdotap_recording *recording);
 
 void recording_count(fdotap_recording *recording, const char *name, uint64_t value);
 uint64_t recording_counter(const fdotap_recording *recording, const char *name);
@@ -102,7 +159,7 @@ struct named_count {
 };
 GArray *recording_counters_under(const fdotap_recording *recording, const char *prefix);
 
-// "hardware", "lookahead", "timer" or "mixed".
+// "hardware", "lookahead", "timer" or "mixed". Samples of loads alone count as "timer".
 const char *recording_mode_name(const fdotap_recording *recording);
 
 // Moves all counts into a new recording. The old one keeps its binaries, empty, at their addresses.

@@ -7,20 +7,35 @@
 
 #define MAGIC "FDOTAPRC"
 
-enum { MAGIC_SIZE = 8, VERSION = 1, CHECKSUM_SIZE = 8 };
+enum { MAGIC_SIZE = 8, HEADER_SIZE = 12, OLDEST_VERSION = 1, VERSION = 2, CHECKSUM_SIZE = 8 };
 enum { MAX_ROWS = 1 << 26, MAX_BINARIES = 1 << 20, MAX_COUNTERS = 1 << 16, MAX_SEGMENTS = 1 << 16 };
 
 // A binary's section is followed by those of its tables.
 enum tag { TAG_RUN = 1, TAG_BINARY, TAG_BRANCHES, TAG_IPS, TAG_ACCESSES, TAG_HEAP };
 
+enum {
+    FLAG_EXECUTABLE = 1 << 0,
+    FLAG_COMMAND = 1 << 1,
+    FLAG_NEWER = 1 << 2,
+    FLAG_REPLACED = 1 << 3
+};
+
+#define FIELD(name) offsetof(struct recorded_binary, name)
+
 static const struct table_layout {
     enum tag tag;
-    size_t field, key_words, value_words;
+    const char *row_name;
+    size_t field, weight_field, key_words, value_words;
 } tables[] = {
-    {TAG_BRANCHES, offsetof(struct recorded_binary, branches), 3, 3},
-    {TAG_IPS, offsetof(struct recorded_binary, ips), 1, 2},
-    {TAG_ACCESSES, offsetof(struct recorded_binary, accesses), 3, 3},
+    {TAG_BRANCHES, "a row of branches", FIELD(branches), FIELD(branch_weight), 3, 3},
+    {TAG_IPS, "a row of samples", FIELD(ips), FIELD(sample_weight), 1, 2},
+    {TAG_ACCESSES, "a row of accesses", FIELD(accesses), FIELD(access_weight), 3, 3},
 };
+
+static struct table_weight *weight_of(const struct recorded_binary *binary,
+                                      const struct table_layout *layout) {
+    return (struct table_weight *)((char *)binary + layout->weight_field);
+}
 
 static struct count_table *table_of(const struct recorded_binary *binary,
                                     const struct table_layout *layout) {
@@ -81,13 +96,30 @@ static void put_table(GString *out, const struct count_table *table,
     end_section(out, start);
 }
 
+static void put_wide(GString *out, uint128 value) {
+    put_uleb(out, (uint64_t)value);
+    put_uleb(out, (uint64_t)(value >> 64));
+}
+
+static void put_weights(GString *out, const struct recorded_binary *binary) {
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        const struct table_weight *weight = weight_of(binary, &tables[i]);
+        put_uleb(out, weight->unit);
+        put_wide(out, weight->counts);
+        put_wide(out, weight->cycles);
+    }
+    put_wide(out, binary->sample_squares);
+    put_uleb(out, binary->timer_samples);
+}
+
 static void put_binary(GString *out, const struct recorded_binary *binary) {
     size_t start = begin_section(out, TAG_BINARY);
     put_le(out, binary->id.kind, 1);
     put_le(out, binary->id.size, 1);
     put_bytes(out, binary->id.bytes, binary->id.size);
     put_string(out, binary->path);
-    put_uleb(out, binary->is_executable);
+    put_uleb(out, binary->is_executable * FLAG_EXECUTABLE | binary->is_command * FLAG_COMMAND |
+                      binary->is_newer * FLAG_NEWER | binary->was_replaced * FLAG_REPLACED);
     put_uleb(out, binary->samples);
     put_uleb(out, binary->segments->len);
     for (size_t i = 0; i < binary->segments->len; i++) {
@@ -98,6 +130,7 @@ static void put_binary(GString *out, const struct recorded_binary *binary) {
         put_uleb(out, segment->memory_size);
         put_uleb(out, segment->flags);
     }
+    put_weights(out, binary);
     end_section(out, start);
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         put_table(out, table_of(binary, &tables[i]), &tables[i]);
@@ -112,7 +145,7 @@ GString *recording_encode(const fdotap_recording *recording) {
     GString *out = g_string_new(MAGIC);
     put_le32(out, VERSION);
     put_run(out, recording);
-    g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
+    g_autoptr(GPtrArray) binaries = recording_stored_binaries(recording);
     for (size_t i = 0; i < binaries->len; i++)
         put_binary(out, binaries->pdata[i]);
     put_le64(out, XXH3_64bits(out->str, out->len));
@@ -130,68 +163,138 @@ static fdotap_error *too_many(const char *what, unsigned limit) {
         "record or merge fewer programs at once");
 }
 
-static fdotap_error *read_run(struct cursor *c, fdotap_recording *recording) {
-    recording->modes |= (uint32_t)cursor_uleb(c);
-    for (uint64_t left = cursor_uleb(c); left && !c->failed; left--) {
-        const char *name = cursor_string(c);
-        uint64_t value = cursor_uleb(c);
-        if (!c->failed)
-            recording_count(recording, name, value);
-        if (g_tree_nnodes(recording->counters) > MAX_COUNTERS)
+struct reader {
+    uint32_t version;
+    fdotap_recording *recording;
+    struct recorded_binary *binary; // The one that tables belong to.
+    struct cursor body;             // Of the current section.
+    // The field being read, and where in the body it starts. Damage leaves both as they are.
+    const char *field;
+    size_t field_start;
+};
+
+static struct cursor *field(struct reader *r, const char *name) {
+    if (!r->body.failed) {
+        r->field = name;
+        r->field_start = r->body.pos;
+    }
+    return &r->body;
+}
+
+// Blames the field that was read last, unless `holds`.
+static void require(struct reader *r, bool holds) {
+    r->body.failed |= !holds;
+}
+
+static fdotap_error *read_run(struct reader *r) {
+    r->recording->modes |= (uint32_t)cursor_uleb(field(r, "the modes"));
+    uint64_t count = cursor_uleb(field(r, "the number of counters"));
+    cursor_expect(&r->body, count, 2);
+    for (; count && !r->body.failed; count--) {
+        const char *name = cursor_string(field(r, "a counter's name"));
+        uint64_t value = cursor_uleb(field(r, "a counter's value"));
+        if (!r->body.failed)
+            recording_count(r->recording, name, value);
+        if (g_tree_nnodes(r->recording->counters) > MAX_COUNTERS)
             return too_many("counters", MAX_COUNTERS);
     }
     return NULL;
 }
 
-static fdotap_error *read_binary(struct cursor *c, fdotap_recording *recording,
-                                 struct recorded_binary **ret) {
-    uint8_t kind = cursor_u8(c), size = cursor_u8(c);
-    const void *bytes = cursor_bytes(c, size);
-    const char *path = cursor_string(c);
-    uint64_t flags = cursor_uleb(c), samples = cursor_uleb(c), count = cursor_uleb(c);
-    c->failed |= size > BINARY_ID_MAX_SIZE || count > MAX_SEGMENTS;
-    if (!cursor_expect(c, count, 5))
-        return NULL;
-    if (g_tree_nnodes(recording->binaries) >= MAX_BINARIES)
-        return too_many("binaries", MAX_BINARIES);
-    struct binary_id id = binary_id_make(kind, bytes, size);
-    struct recorded_binary *binary = *ret = recording_binary(recording, &id, path);
-    binary->is_executable = flags & 1;
-    binary->samples = samples;
-    g_array_set_size(binary->segments, count);
+static void read_segments(struct reader *r, GArray *segments) {
+    uint64_t count = cursor_uleb(field(r, "the number of segments"));
+    require(r, count <= MAX_SEGMENTS);
+    if (!cursor_expect(&r->body, count, 5))
+        return;
+    g_array_set_size(segments, count);
     for (size_t i = 0; i < count; i++) {
-        struct segment *segment = &g_array_index(binary->segments, struct segment, i);
+        struct cursor *c = field(r, "a segment");
+        struct segment *segment = &g_array_index(segments, struct segment, i);
         segment->offset = cursor_uleb(c);
         segment->address = cursor_uleb(c);
         segment->file_size = cursor_uleb(c);
         segment->memory_size = cursor_uleb(c);
         segment->flags = cursor_uleb(c);
     }
+}
+
+static uint128 read_wide(struct cursor *c) {
+    uint128 low = cursor_uleb(c);
+    uint128 high = cursor_uleb(c);
+    return high << 64 | low;
+}
+
+static void read_weights(struct reader *r, struct recorded_binary *binary) {
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        struct cursor *c = field(r, "a table's weight");
+        struct table_weight *weight = weight_of(binary, &tables[i]);
+        weight->unit = cursor_uleb(c);
+        weight->counts = read_wide(c);
+        weight->cycles = read_wide(c);
+        require(r, weight->counts <= weight->cycles && !weight->counts == !weight->cycles);
+    }
+    binary->sample_squares = read_wide(field(r, "the sum of squared weights"));
+    binary->timer_samples = cursor_uleb(field(r, "the number of timer samples"));
+}
+
+static fdotap_error *read_binary(struct reader *r) {
+    uint8_t kind = cursor_u8(field(r, "the kind of a binary's id"));
+    uint8_t size = cursor_u8(field(r, "the size of a binary's id"));
+    require(r, size <= BINARY_ID_MAX_SIZE);
+    const void *bytes = cursor_bytes(field(r, "a binary's id"), size);
+    const char *path = cursor_string(field(r, "a binary's path"));
+    if (r->body.failed)
+        return NULL;
+    if (g_tree_nnodes(r->recording->binaries) >= MAX_BINARIES)
+        return too_many("binaries", MAX_BINARIES);
+    struct binary_id id = binary_id_make(kind, bytes, size);
+    struct recorded_binary *binary = recording_binary(r->recording, &id, path);
+    r->binary = binary;
+    uint64_t flags = cursor_uleb(field(r, "a binary's flags"));
+    binary->is_executable = flags & FLAG_EXECUTABLE;
+    binary->is_command = flags & FLAG_COMMAND;
+    binary->is_newer = flags & FLAG_NEWER;
+    binary->was_replaced = flags & FLAG_REPLACED;
+    binary->samples = cursor_uleb(field(r, "a binary's samples"));
+    read_segments(r, binary->segments);
+    if (r->version >= 2)
+        read_weights(r, binary);
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) // Of an earlier section with this id.
+        require(r, r->version < 2 || !table_of(binary, &tables[i])->size);
     return NULL;
 }
 
-static fdotap_error *read_table(struct cursor *c, struct count_table *table,
-                                const struct table_layout *layout) {
-    uint64_t count = cursor_uleb(c), previous = 0;
-    if (!cursor_expect(c, count, layout->key_words + layout->value_words))
+static void read_row(struct reader *r, const struct table_layout *layout, uint64_t previous,
+                     struct count_row *row) {
+    struct cursor *c = field(r, layout->row_name);
+    row->key[0] = previous + cursor_uleb(c);
+    for (size_t word = 1; word < layout->key_words; word++) {
+        uint64_t step = cursor_uleb(c);
+        row->key[word] = row->key[word - 1] + (step >> 1 ^ -(step & 1));
+    }
+    for (size_t word = 0; word < layout->value_words; word++)
+        row->value[word] = cursor_uleb(c);
+    // In every table, the second value counts some of what the first one counts.
+    require(r, row->value[0] && row->value[1] <= row->value[0]);
+    require(r, layout->tag != TAG_ACCESSES || row->key[ACCESS_REGION] <= REGION_STACK);
+}
+
+static fdotap_error *read_table(struct reader *r, const struct table_layout *layout) {
+    struct count_table *table = table_of(r->binary, layout);
+    field(r, "a table whose binary gives it no unit");
+    require(r, r->version < 2 || weight_of(r->binary, layout)->unit);
+    uint64_t count = cursor_uleb(field(r, "the number of a table's rows"));
+    if (!cursor_expect(&r->body, count, layout->key_words + layout->value_words))
         return NULL;
     if (count + table->size > MAX_ROWS)
         return too_many("rows in one table", MAX_ROWS);
     count_table_reserve(table, count);
-    while (count && !c->failed) {
+    for (uint64_t previous = 0; count && !r->body.failed;) {
         struct count_row rows[32] = {0};
         size_t batch = MIN(count, G_N_ELEMENTS(rows));
-        for (struct count_row *row = rows; row < rows + batch; row++) {
-            row->key[0] = previous += cursor_uleb(c);
-            for (size_t word = 1; word < layout->key_words; word++) {
-                uint64_t step = cursor_uleb(c);
-                row->key[word] = row->key[word - 1] + (step >> 1 ^ -(step & 1));
-            }
-            for (size_t word = 0; word < layout->value_words; word++)
-                row->value[word] = cursor_uleb(c);
-            // In every table, the second value counts some of what the first one counts.
-            c->failed |= !row->value[0] || row->value[1] > row->value[0] ||
-                         (layout->tag == TAG_ACCESSES && row->key[ACCESS_REGION] > REGION_STACK);
+        for (size_t i = 0; i < batch; i++) {
+            read_row(r, layout, previous, &rows[i]);
+            previous = rows[i].key[0];
         }
         count_table_add(table, rows, batch);
         count -= batch;
@@ -200,65 +303,108 @@ static fdotap_error *read_table(struct cursor *c, struct count_table *table,
 }
 
 // Unknown tags, and bytes after the fields that we know, come from a later release and are skipped.
-static fdotap_error *read_section(uint32_t tag, struct cursor *c, fdotap_recording *recording,
-                                  struct recorded_binary **binary) {
+static fdotap_error *read_section(struct reader *r, uint32_t tag) {
     if (tag == TAG_RUN)
-        return read_run(c, recording);
+        return read_run(r);
     if (tag == TAG_BINARY)
-        return read_binary(c, recording, binary);
+        return read_binary(r);
     if (tag < TAG_BRANCHES || tag > TAG_HEAP)
         return NULL;
-    c->failed |= !*binary;
-    if (c->failed)
+    field(r, "a table before any binary");
+    require(r, r->binary);
+    if (r->body.failed)
         return NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         if (tables[i].tag == tag)
-            return read_table(c, table_of(*binary, &tables[i]), &tables[i]);
-    heap_contexts_decode(&(*binary)->heap, c);
+            return read_table(r, &tables[i]);
+    heap_contexts_decode(&r->binary->heap, field(r, "an allocation context"));
+    r->field_start = r->body.pos;
     return NULL;
 }
 
-static fdotap_error *check_frame(const uint8_t *data, size_t size) {
+static fdotap_error *damaged(fdotap_error *err) {
+    return error_with_hint(err, "copy the file again, or record again");
+}
+
+static fdotap_error *truncated(size_t size, const char *part, size_t start) {
+    return damaged(
+        error_new(FDOTAP_ERR_TRUNCATED,
+                  "the recording is truncated: it ends at byte %zu, inside %s at byte %zu", size,
+                  part, start));
+}
+
+static fdotap_error *check_frame(const uint8_t *data, size_t size, uint32_t *ret_version) {
     if (!recording_file_recognizes(data, size))
         return error_new(FDOTAP_ERR_BAD_MAGIC, "not a recording");
     struct cursor c = cursor_over(data, size);
     cursor_seek(&c, MAGIC_SIZE);
     uint32_t version = cursor_le32(&c);
-    if (!c.failed && version != VERSION)
+    if (c.failed)
+        return truncated(size, "the version", MAGIC_SIZE);
+    if (version < OLDEST_VERSION || version > VERSION)
         return error_with_hint(error_new(FDOTAP_ERR_VERSION,
                                          "the recording has format version %u, and this fdotap "
-                                         "reads version %d",
-                                         version, VERSION),
+                                         "reads versions %d to %d",
+                                         version, OLDEST_VERSION, VERSION),
                                "use the release of fdotap that wrote it, or a later one");
     while (cursor_left(&c) > CHECKSUM_SIZE) {
+        size_t start = c.pos;
         cursor_le32(&c);
         cursor_bytes(&c, cursor_le64(&c));
+        if (c.failed)
+            return truncated(size, "the section", start);
     }
+    size_t start = c.pos;
     uint64_t checksum = cursor_le64(&c);
-    if (!c.failed && checksum == XXH3_64bits(data, size - CHECKSUM_SIZE))
-        return NULL;
-    return error_with_hint(
-        c.failed ? error_new(FDOTAP_ERR_TRUNCATED, "the recording is truncated")
-                 : error_new(FDOTAP_ERR_MALFORMED, "the recording is corrupt: wrong checksum"),
-        "copy the file again, or record again");
+    if (c.failed)
+        return truncated(size, "the checksum", start);
+    if (checksum != XXH3_64bits(data, start))
+        return damaged(error_new(FDOTAP_ERR_MALFORMED,
+                                 "the recording is corrupt: wrong checksum at byte %zu", start));
+    *ret_version = version;
+    return NULL;
+}
+
+// Version 1 kept no periods. Look-ahead's rate follows from its counters; the others are assumed.
+static void weigh_version_1(fdotap_recording *recording) {
+    uint64_t samples = recording_counter(recording, COUNTER_SAMPLES);
+    uint64_t entries = recording_counter(recording, COUNTER_BRANCH_ENTRIES);
+    uint128 traced = (uint128)recording_counter(recording, COUNTER_TRACED_CPU) * CYCLES_PER_NS;
+    struct sampling_rate rate = {
+        .sample = entries ? ASSUMED_STACK_CYCLES : ASSUMED_TIMER_CYCLES,
+        .branch = ASSUMED_STACK_CYCLES / ASSUMED_STACK_DEPTH,
+        .access = ASSUMED_ACCESS_CYCLES,
+        .is_timer = recording->modes & RECORDED_TIMER,
+    };
+    if (recording->modes == RECORDED_LOOKAHEAD && traced && samples && entries) {
+        rate.sample = mean_cycles(traced, samples);
+        rate.branch = mean_cycles(traced, entries);
+        rate.access = rate.branch;
+    } else {
+        recording_count(recording, COUNTER_ASSUMED_RATE, samples);
+    }
+    recording_weigh(recording, &rate);
 }
 
 fdotap_error *recording_decode(const void *data, size_t size, fdotap_recording **ret) {
-    TRY(check_frame(data, size));
     g_autoptr(fdotap_recording) recording = fdotap_recording_new();
-    struct recorded_binary *binary = NULL;
+    struct reader r = {.recording = recording};
+    TRY(check_frame(data, size, &r.version));
     struct cursor c = cursor_over(data, size - CHECKSUM_SIZE);
-    for (cursor_seek(&c, MAGIC_SIZE + 4); cursor_left(&c);) {
-        size_t start = c.pos;
+    for (cursor_seek(&c, HEADER_SIZE); cursor_left(&c);) {
         uint32_t tag = cursor_le32(&c);
-        struct cursor body = cursor_slice(&c, cursor_le64(&c));
-        TRY(read_section(tag, &body, recording, &binary));
-        if (body.failed)
-            return error_with_hint(error_new(FDOTAP_ERR_MALFORMED,
-                                             "the recording is corrupt: bad section at byte %zu",
-                                             start),
-                                   "record again");
+        uint64_t body_size = cursor_le64(&c);
+        size_t body_start = c.pos;
+        r.body = cursor_slice(&c, body_size);
+        g_assert(!r.body.failed); // check_frame has walked the sections.
+        TRY(read_section(&r, tag));
+        if (r.body.failed)
+            return damaged(error_new(FDOTAP_ERR_MALFORMED,
+                                     "the recording is corrupt at byte %zu, in %s",
+                                     body_start + r.field_start, r.field));
     }
+    if (r.version == 1)
+        weigh_version_1(recording);
     *ret = g_steal_pointer(&recording);
     return NULL;
 }

@@ -7,8 +7,8 @@
 
 bool recording_file_recognizes(const uint8_t *head, size_t size);
 
-// Equal recordings give equal bytes.
+// Always the newest version. Equal recordings give equal bytes.
 GString *recording_encode(const fdotap_recording *recording);
 
-// The caller puts the file's name before an error.
+// Reads every version. The caller puts the file's name before an error.
 fdotap_error *recording_decode(const void *data, size_t size, fdotap_recording **ret);

@@ -3,7 +3,7 @@
 #include "core/log.h"
 #include "core/numbers.h"
 #include "writer/binary_choice.h"
-#include "writer/view.h"
+#include "writer/binary_view.h"
 
 #include <errno.h>
 #include <math.h>
@@ -47,7 +47,7 @@ static void add_count(const char *function, uint64_t place, uint64_t count, void
 
 // A place goes by its function's name and its offset there, so that it survives a relink.
 static uint64_t hash_place(const struct binary_view *view, uint64_t address, uint64_t seed) {
-    const struct symbol *function = view_function_at(view, address);
+    const struct symbol *function = binary_view_function_at(view, address);
     uint64_t offset = address - (function ? function->address : 0);
     if (function)
         seed = XXH3_64bits_withSeed(function->name, strlen(function->name), seed);
@@ -56,10 +56,10 @@ static uint64_t hash_place(const struct binary_view *view, uint64_t address, uin
 
 static void add_view(struct tally *tally, const struct binary_view *view, bool of_branches) {
     g_autofree char *nameless = g_strdup_printf("[%s]", view->name);
-    g_autoptr(GArray) counts = view_counts(view, of_branches);
+    g_autoptr(GArray) counts = binary_view_counts(view, of_branches);
     for (size_t i = 0; i < counts->len; i++) {
         const struct view_count *row = &g_array_index(counts, struct view_count, i);
-        const struct symbol *function = view_function_at(view, row->address);
+        const struct symbol *function = binary_view_function_at(view, row->address);
         add_count(function ? function->name : nameless,
                   hash_place(view, row->target, hash_place(view, row->address, 0)), row->count,
                   tally);
@@ -77,8 +77,8 @@ static bool has_branches(const fdotap_recording *recording) {
 static fdotap_error *add_recording(struct tally *tally, const struct difference_side *side,
                                    GHashTable *options, bool of_branches) {
     g_autoptr(GPtrArray) views = NULL;
-    TRY(views_open(side->recording, options, &views));
-    const struct binary_view *main = views_main(views);
+    TRY(binary_views_open(side->recording, options, &views));
+    const struct binary_view *main = binary_views_main(views);
     if (main && !main->job)
         log_warning("%s: %s; its code is compared by file offset", side->name, main->absence);
     bool is_main_only = g_hash_table_contains(options, OPTION_BINARY);

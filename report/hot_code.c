@@ -7,7 +7,7 @@
 
 static struct hot_function *function_row(GArray *functions, GHashTable *rows,
                                          const struct binary_view *view, uint64_t address) {
-    const struct symbol *symbol = view_function_at(view, address);
+    const struct symbol *symbol = binary_view_function_at(view, address);
     size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(rows, symbol));
     if (!number) {
         g_array_append_val(functions, ((struct hot_function){view, symbol}));
@@ -67,7 +67,8 @@ coverage *coverage_new(const struct binary_view *view) {
     for (size_t i = 0; i < view->branches->len; i++) {
         const struct branch_count *row = &g_array_index(view->branches, struct branch_count, i);
         if (row->next_source >= ADDRESS_OUTSIDE || row->next_source - row->target > MAX_STRETCH ||
-            view_function_at(view, row->target) != view_function_at(view, row->next_source))
+            binary_view_function_at(view, row->target) !=
+                binary_view_function_at(view, row->next_source))
             continue;
         count_table_add(&starts, &(struct count_row){{row->target}, {row->count}}, 1);
         count_table_add(&ends, &(struct count_row){{row->next_source}, {row->count}}, 1);

@@ -1,7 +1,7 @@
 // A binary's counts, gathered by function and by branch instruction.
 #pragma once
 
-#include "writer/view.h"
+#include "writer/binary_view.h"
 
 struct hot_function {
     const struct binary_view *view;

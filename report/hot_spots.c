@@ -77,7 +77,7 @@ static json_t *list_hottest(const GPtrArray *views, GArray *spots, size_t limit,
 static json_t *place_to_json(const struct binary_view *view, uint64_t address) {
     if (address >= ADDRESS_OUTSIDE)
         return json_string("another binary");
-    const struct symbol *function = view_function_at(view, address);
+    const struct symbol *function = binary_view_function_at(view, address);
     g_autofree char *name = function ? demangle(function->name) : g_strdup(view->name);
     uint64_t offset = address - (function ? function->address : 0);
     g_autofree char *place = g_strdup_printf("%s+0x%" PRIx64, name, offset);
@@ -89,10 +89,10 @@ static void describe_instructions(const struct binary_view *view, struct spot *s
     g_autoptr(GArray) addresses = g_array_new(false, false, sizeof(uint64_t));
     for (size_t i = 0; i < count; i++)
         g_array_append_val(addresses, spots[i].address);
-    g_autoptr(inline_stacks) stacks = view_stacks(view, addresses);
+    g_autoptr(inline_stacks) stacks = binary_view_stacks(view, addresses);
     for (size_t i = 0; i < count; i++) {
         json_t *json = spots[i].json;
-        const struct symbol *function = view_function_at(view, spots[i].address);
+        const struct symbol *function = binary_view_function_at(view, spots[i].address);
         g_autofree char *name = function ? demangle(function->name) : NULL;
         const struct source_position *at = stacks ? &stacks->locations[i].position : NULL;
         bool has_line = at && at->file && at->line;
@@ -136,7 +136,7 @@ static void describe_branches(const struct binary_view *view, struct spot *spots
 json_t *hot_branches_to_json(const GPtrArray *views, size_t limit) {
     g_autoptr(GArray) spots = g_array_new(false, false, sizeof(struct spot));
     for (uint32_t v = 0; v < views->len; v++) {
-        g_autoptr(GArray) edges = view_counts(views->pdata[v], true);
+        g_autoptr(GArray) edges = binary_view_counts(views->pdata[v], true);
         for (size_t i = 0; i < edges->len; i++) {
             const struct view_count *edge = &g_array_index(edges, struct view_count, i);
             struct spot *spot = last_spot(spots, v, edge->address);
@@ -159,14 +159,6 @@ static enum data_region named_region(uint64_t region) {
     return region == REGION_OTHER_STATIC ? REGION_STATIC
            : region < REGION_COUNT       ? (enum data_region)region
                                          : REGION_OTHER;
-}
-
-// As a job has them, but at file offsets if the file is missing.
-static GArray *accesses_of(const struct binary_view *view) {
-    if (view->job)
-        return g_array_ref(view->job->accesses);
-    g_autoptr(GArray) rows = count_table_sorted(&view->recorded->accesses);
-    return access_counts_from_rows(rows);
 }
 
 static void add_access(struct spot *spot, const struct access_count *access) {
@@ -192,7 +184,7 @@ static void describe_loads(const struct binary_view *view, struct spot *spots, s
 json_t *hot_loads_to_json(const GPtrArray *views, size_t limit) {
     g_autoptr(GArray) spots = g_array_new(false, false, sizeof(struct spot));
     for (uint32_t v = 0; v < views->len; v++) {
-        g_autoptr(GArray) accesses = accesses_of(views->pdata[v]);
+        const GArray *accesses = ((const struct binary_view *)views->pdata[v])->accesses;
         uint64_t by_region[REGION_COUNT] = {0};
         for (size_t i = 0; i < accesses->len; i++) {
             const struct access_count *access = &g_array_index(accesses, struct access_count, i);
@@ -249,7 +241,7 @@ static void describe_data(const struct binary_view *view, struct spot *spots, si
 json_t *hot_data_to_json(const GPtrArray *views, size_t limit) {
     g_autoptr(GArray) spots = g_array_new(false, false, sizeof(struct spot));
     for (uint32_t v = 0; v < views->len; v++) {
-        g_autoptr(GArray) accesses = accesses_of(views->pdata[v]);
+        const GArray *accesses = ((const struct binary_view *)views->pdata[v])->accesses;
         // A section starts where its first symbol does, so the key tells the two apart.
         g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL);
         for (size_t i = 0; i < accesses->len; i++) {
@@ -274,7 +266,7 @@ json_t *hot_data_to_json(const GPtrArray *views, size_t limit) {
 json_t *data_regions_to_json(const GPtrArray *views) {
     struct spot regions[REGION_COUNT] = {0};
     for (uint32_t v = 0; v < views->len; v++) {
-        g_autoptr(GArray) accesses = accesses_of(views->pdata[v]);
+        const GArray *accesses = ((const struct binary_view *)views->pdata[v])->accesses;
         for (size_t i = 0; i < accesses->len; i++) {
             const struct access_count *access = &g_array_index(accesses, struct access_count, i);
             struct spot *region = &regions[named_region(access->region)];

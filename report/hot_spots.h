@@ -1,7 +1,7 @@
 // The hottest single instructions and data objects of a recording, as lists for the report.
 #pragma once
 
-#include "writer/view.h"
+#include "writer/binary_view.h"
 
 #include <jansson.h>
 

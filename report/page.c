@@ -44,11 +44,11 @@ static void write_json(FILE *out, const char *before, json_t *value) {
 
 static json_t *heat_map(const struct binary_view *view, size_t number) {
     bool of_branches = view->branches->len > 0;
-    g_autoptr(GArray) counts = view_counts(view, of_branches);
+    g_autoptr(GArray) counts = binary_view_counts(view, of_branches);
     if (!counts->len)
         return NULL;
     const struct view_count *rows = (const void *)counts->data;
-    struct code_range span = view_code_span(view);
+    struct code_range span = binary_view_code_span(view);
     span.start = MIN(span.end ? span.start : UINT64_MAX, rows[0].address);
     span.end = MAX(span.end, saturating_add(rows[counts->len - 1].address, 1));
     uint64_t last = span.end - span.start - 1, cell_size = MIN_CELL_SIZE;
@@ -73,8 +73,7 @@ static json_t *heat_maps(const report *self) {
         const struct binary_view *view = self->views->pdata[i];
         if (view->is_main)
             json_array_insert_new(maps, 0, heat_map(view, i));
-        else if (json_array_size(maps) < MAX_MAPS &&
-                 (double)view->recorded->samples >= samples / 20)
+        else if (json_array_size(maps) < MAX_MAPS && (double)view->samples >= samples / 20)
             json_array_append_new(maps, heat_map(view, i));
     }
     return maps;
@@ -130,7 +129,7 @@ static GArray *sites_of(const report *self, const struct binary_view *view) {
         add_conditional_branches(self, view, sites);
     for (size_t i = 0; !view->branches->len && i < view->ips->len; i++) {
         const struct ip_count *ip = &g_array_index(view->ips, struct ip_count, i);
-        struct site site = {ip->address, {ip->count}, view_function_at(view, ip->address)};
+        struct site site = {ip->address, {ip->count}, binary_view_function_at(view, ip->address)};
         if (site.function)
             g_array_append_val(sites, site);
     }
@@ -200,7 +199,7 @@ static void encode_sites(const report *self, const struct binary_view *view, str
     g_autoptr(GArray) addresses = g_array_sized_new(false, false, sizeof(uint64_t), sites->len);
     for (size_t i = 0; i < sites->len; i++)
         g_array_append_val(addresses, g_array_index(sites, struct site, i).address);
-    g_autoptr(inline_stacks) stacks = view_stacks(view, addresses);
+    g_autoptr(inline_stacks) stacks = binary_view_stacks(view, addresses);
     for (size_t i = 0; i < sites->len; i++) {
         const struct site *site = &g_array_index(sites, struct site, i);
         struct source_location at = stacks ? stacks->locations[i] : (struct source_location){0};

@@ -67,7 +67,7 @@ function showVerdict() {
   ].filter(Boolean).join(" · ");
   byId("verdict").className = byId("level").textContent = verdict.level;
   byId("judged").textContent = lastPart(verdict.binary ?? "");
-  byId("summary").textContent = verdict.summary;
+  byId("summary").textContent = `${verdict.summary} ${verdict.reason}`;
   byId("notes").append(...verdict.notes.map((note) => element("li", {}, note)));
   const evidence = [
     verdict.binary && ["overlap of two halves", percent(verdict.overlap)],

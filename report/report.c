@@ -2,7 +2,7 @@
 
 #include "core/text.h"
 #include "report/hot_spots.h"
-#include "report/verdict.h"
+#include "report/verdict_details.h"
 
 static json_t *counter_to_json(const fdotap_recording *recording, const char *name) {
     return count_to_json(recording_counter(recording, name));
@@ -39,7 +39,7 @@ static json_t *binaries_to_json(const GPtrArray *views) {
         json_array_append_new(
             list, json_pack("{so ss so sb so}", "path", text_to_json(recorded->path), "build_id",
                             recorded->id.kind == BINARY_ID_BUILD ? id : "", "samples",
-                            count_to_json(recorded->samples), "found", view->job != NULL,
+                            count_to_json(view->samples), "found", view->job != NULL,
                             "heap_contexts", count_to_json(heap_contexts_size(&recorded->heap))));
     }
     return list;
@@ -65,7 +65,7 @@ static json_t *functions_to_json(const GArray *functions, size_t rows) {
 fdotap_error *report_new(const fdotap_recording *recording, GHashTable *options, size_t rows,
                          report **ret) {
     GPtrArray *views;
-    TRY(views_open(recording, options, &views));
+    TRY(binary_views_open(recording, options, &views));
     GArray *functions = hot_functions(views);
     json_t *findings = json_pack("{ss}", "mode", recording_mode_name(recording));
     static const char *const totals[] = {
@@ -77,7 +77,10 @@ fdotap_error *report_new(const fdotap_recording *recording, GHashTable *options,
     json_object_set_new(findings, "events", counters_to_json(recording, COUNTER_EVENT_PREFIX));
     if (recording->modes & RECORDED_LOOKAHEAD)
         json_object_set_new(findings, "lookahead", lookahead_to_json(recording));
-    json_object_set_new(findings, "verdict", verdict_to_json(recording, views, functions));
+    const struct binary_view *main = binary_views_main(views);
+    struct verdict verdict = verdict_of(recording, main ? main->recorded : NULL);
+    json_object_set_new(findings, "verdict",
+                        verdict_details_to_json(&verdict, recording, views, functions));
     json_object_set_new(findings, "binaries", binaries_to_json(views));
     json_object_set_new(findings, "functions", functions_to_json(functions, rows));
     json_object_set_new(findings, "branches", hot_branches_to_json(views, rows));
@@ -86,7 +89,8 @@ fdotap_error *report_new(const fdotap_recording *recording, GHashTable *options,
     json_object_set_new(findings, "data_objects", hot_data_to_json(views, rows));
     json_object_set_new(findings, "counters", counters_to_json(recording, ""));
     *ret = g_new(report, 1);
-    **ret = (report){views, functions, findings};
+    **ret =
+        (report){.views = views, .functions = functions, .verdict = verdict, .findings = findings};
     return NULL;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "report/hot_code.h"
+#include "report/verdict.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 typedef struct report {
     GPtrArray *views;  // struct binary_view.
     GArray *functions; // struct hot_function: all of them.
+    struct verdict verdict;
     json_t *findings;
 } report;
 

@@ -79,9 +79,7 @@ static void print_verdict(FILE *out, const json_t *verdict) {
     const char *binary = text_of(verdict, "binary");
     print_text(out, *binary ? "\nVerdict for " : "\nVerdict", binary, ": ");
     fprintf(out, "%s\n  %s\n", text_of(verdict, "level"), text_of(verdict, "summary"));
-    if (*binary)
-        fprintf(out, "  Two random halves of its %s overlap by %.1f%%.\n", text_of(verdict, "unit"),
-                100 * number_of(verdict, "overlap"));
+    fprintf(out, "  %s\n", text_of(verdict, "reason"));
     if (count_of(verdict, "functions"))
         fprintf(out, "  %lld of the %lld functions that ran have %lld %s or more, %.1f%% of all.\n",
                 count_of(verdict, "functions_with_enough"), count_of(verdict, "functions"),

@@ -1,20 +1,19 @@
 #include "writer/all_binaries.h"
 
 #include "core/log.h"
-#include "core/numbers.h"
 #include "writer/binary_choice.h"
+#include "writer/evidence.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 
 enum { BRANCHES_PER_SAMPLE = 32, MAX_STEM_LENGTH = 100 };
 
 // A deep stack passes through binaries that its sample never hit, and says more than one sample.
-static uint64_t evidence(const struct recorded_binary *binary) {
-    uint64_t branches = 0;
-    for (size_t i = 0; i < binary->branches.capacity; i++)
-        add_weighted(&branches, binary->branches.slots[i].value[BRANCH_COUNT], 1);
-    return MAX(binary->samples, branches / BRANCHES_PER_SAMPLE);
+static double observations(const struct recorded_binary *binary) {
+    double branches = (double)binary->branch_weight.counts / BRANCHES_PER_SAMPLE;
+    return floor(fmax((double)binary->samples, branches) * evidence_share_of_counts(binary) + 1e-6);
 }
 
 // The profiled process chose this name, so it must not hide the file or pass for an option.
@@ -38,10 +37,10 @@ static GHashTable *count_stems(const GPtrArray *binaries) {
     return counts;
 }
 
-static char *path_stem(const struct recorded_binary *binary, GHashTable *stems,
-                       const char *directory) {
+static char *path_stem(const writer_job *job, GHashTable *stems, const char *directory) {
+    const struct recorded_binary *binary = job->recorded;
     g_autofree char *stem = stem_of(binary), *id = binary_id_to_hex(&binary->id);
-    bool is_shared = GPOINTER_TO_SIZE(g_hash_table_lookup(stems, stem)) > 1;
+    bool is_shared = GPOINTER_TO_SIZE(g_hash_table_lookup(stems, stem)) > job->parts->len;
     g_autofree char *name = is_shared ? g_strconcat(stem, "-", id, NULL) : g_strdup(stem);
     return g_build_filename(directory, name, NULL);
 }
@@ -71,25 +70,57 @@ static fdotap_error *write_formats(writer_job *job, const GArray *formats, const
     return NULL;
 }
 
+// A mix of branches and timer samples is for the user to settle, and no reason to skip a binary.
+static fdotap_error *check_counts(const GPtrArray *binaries, const GArray *formats,
+                                  GHashTable *options) {
+    bool needs_choice = false;
+    for (size_t i = 0; i < formats->len; i++)
+        needs_choice |= !g_array_index(formats, struct wanted_output, i).family->takes_mixed_counts;
+    if (!needs_choice || g_hash_table_contains(options, OPTION_COUNTS))
+        return NULL;
+    for (size_t i = 0; i < binaries->len; i++)
+        TRY(counts_check_unmixed(binaries->pdata[i]));
+    return NULL;
+}
+
+// Finds the binary's file, and adds the entries that the job covers to `done`.
+static fdotap_error *start_job(const fdotap_recording *recording,
+                               const struct recorded_binary *binary, GHashTable *options,
+                               uint64_t min_samples, GHashTable *done, writer_job **ret) {
+    g_autoptr(writer_job) job = NULL;
+    g_autoptr(fdotap_error) missing = conversion_find(recording, binary, options, &job);
+    for (size_t i = 0; job && i < job->parts->len; i++)
+        g_hash_table_add(done, job->parts->pdata[i]);
+    double samples = observations(job ? job->recorded : binary);
+    if (samples < (double)min_samples)
+        return error_new(FDOTAP_ERR_NO_SAMPLES,
+                         "too few samples: %.0f, and --min-samples is %" PRIu64, samples,
+                         min_samples);
+    *ret = g_steal_pointer(&job);
+    return g_steal_pointer(&missing);
+}
+
 fdotap_error *all_binaries_write(const fdotap_recording *recording, const GArray *formats,
                                  GHashTable *options, const char *directory, uint64_t min_samples) {
     if (g_mkdir_with_parents(directory, 0777) != 0 || access(directory, W_OK) != 0)
         return error_from_errno(errno, "cannot write to %s", directory);
     g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
+    TRY(check_counts(binaries, formats, options));
     g_autoptr(GHashTable) stems = count_stems(binaries);
+    g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
     size_t written = 0;
     for (size_t i = 0; i < binaries->len; i++) {
         const struct recorded_binary *binary = binaries->pdata[i];
+        if (g_hash_table_contains(done, binary))
+            continue;
         g_autoptr(writer_job) job = NULL;
-        g_autofree char *stem = path_stem(binary, stems, directory);
-        uint64_t samples = evidence(binary);
-        fdotap_error *err =
-            samples < min_samples
-                ? error_new(FDOTAP_ERR_NO_SAMPLES,
-                            "too few samples: %" PRIu64 ", and --min-samples is %" PRIu64, samples,
-                            min_samples)
-                : conversion_find(recording, binary, options, &job);
-        TRY(err ? skip(binary, NULL, err) : write_formats(job, formats, stem, &written));
+        fdotap_error *err = start_job(recording, binary, options, min_samples, done, &job);
+        if (err) {
+            TRY(skip(binary, NULL, err));
+            continue;
+        }
+        g_autofree char *stem = path_stem(job, stems, directory);
+        TRY(write_formats(job, formats, stem, &written));
     }
     if (!written)
         return error_with_hint(

@@ -9,12 +9,13 @@
 #define OPTION_DEBUG_DIR "debug-dir"
 #define OPTION_DEBUG_FILE "debug-file"
 
-// Starts a job for the file that OPTION_BINARY names or, without it, for the executable with
-// the most samples, and logs that choice. `options` may be NULL.
+// Starts a job for the file that OPTION_BINARY names or, without it, for the recording's default
+// binary, and logs that choice. `options` may be NULL.
 fdotap_error *conversion_choose(const fdotap_recording *recording, GHashTable *options,
                                 writer_job **ret);
 
-// Starts a job for one recorded binary, found at its recorded path or in the cache.
+// Starts a job for one recorded binary, found at its recorded path or in the cache. The job
+// also has the counts that other inputs recorded for that file under another kind of id.
 fdotap_error *conversion_find(const fdotap_recording *recording,
                               const struct recorded_binary *recorded, GHashTable *options,
                               writer_job **ret);

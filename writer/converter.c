@@ -10,9 +10,18 @@ struct fdotap_converter {
     GHashTable *options;
 };
 
+static fdotap_error *check_counts(const char *value) {
+    if (g_str_equal(value, COUNTS_BRANCHES) || g_str_equal(value, COUNTS_SAMPLES))
+        return NULL;
+    return error_new(FDOTAP_ERR_USAGE, "--counts takes branches or samples, not '%s'", value);
+}
+
 const struct format_option converter_options[] = {
     {OPTION_BINARY, "PATH", "The executable or library to profile, or its unstripped twin"},
     {OPTION_IGNORE_BUILD_ID, NULL, "Take --binary for the recorded one even if their ids differ"},
+    {OPTION_COUNTS, "KIND",
+     "Use branches or samples; needed only where timer recordings are merged with others",
+     check_counts},
     {OPTION_DEBUG_DIR, "DIR", "Also look for debug information here; may be repeated"},
     {OPTION_DEBUG_FILE, "FILE", "The binary's separate debug file"},
     {0},
@@ -91,6 +100,14 @@ fdotap_error *fdotap_converter_set(fdotap_converter *converter, const char *name
 
 bool converter_has_outputs(const fdotap_converter *converter) {
     return converter->outputs->len;
+}
+
+bool converter_has_format(const fdotap_converter *converter, const char *name) {
+    for (size_t i = 0; i < converter->outputs->len; i++)
+        if (g_str_equal(g_array_index(converter->outputs, struct wanted_output, i).format->name,
+                        name))
+            return true;
+    return false;
 }
 
 const char *converter_option(const fdotap_converter *converter, const char *name) {

@@ -12,6 +12,9 @@ extern const struct format_option converter_options[];
 
 bool converter_has_outputs(const fdotap_converter *converter);
 
+// Whether an output of that format was asked for.
+bool converter_has_format(const fdotap_converter *converter, const char *name);
+
 // The option's value, or NULL.
 const char *converter_option(const fdotap_converter *converter, const char *name);
 

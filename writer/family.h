@@ -55,6 +55,8 @@ struct profile_family {
     const struct profile_reader *readers;
     // Its formats use the binary only within analyses, so they can share a job at one time.
     bool is_concurrent;
+    // Its formats use branches and timer samples together, or neither: see writer_job_check_counts.
+    bool takes_mixed_counts;
 };
 
 // NULL-ended.

@@ -24,13 +24,23 @@ struct access_count {
     uint64_t count, stores, latency;
 };
 
+// For a binary with both branches and timer samples: which of the two make the profile.
+#define OPTION_COUNTS "counts"
+#define COUNTS_BRANCHES "branches"
+#define COUNTS_SAMPLES "samples"
+
 typedef struct writer_job {
     const fdotap_recording *recording;
-    const struct recorded_binary *recorded;
+    const struct recorded_binary *recorded; // The sum of `parts`.
     elf_file *binary;
-    // Sorted by their addresses, in the order of the fields. Use `ips` if `branches` is empty.
+    // Counts, whatever their weights were. Sorted by their addresses, in the order of the fields.
+    // Use `ips` if `branches` is empty.
     GArray *branches, *ips, *accesses;
     GHashTable *options; // Read it through writer_job_option.
+    // The entries of the recording (struct recorded_binary) that are this file: more than one if
+    // some inputs knew it by id and others by name.
+    GPtrArray *parts;
+    char *event_names;
     GPtrArray *analyses;
     GMutex analyses_lock;
 } writer_job;
@@ -39,11 +49,21 @@ typedef struct writer_job {
 writer_job *writer_job_new(const fdotap_recording *recording,
                            const struct recorded_binary *recorded, elf_file *binary,
                            GHashTable *options);
+// The same, for the sum of several entries of the recording.
+writer_job *writer_job_of_parts(const fdotap_recording *recording, GPtrArray *parts,
+                                elf_file *binary, GHashTable *options);
 void writer_job_free(writer_job *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(writer_job, writer_job_free)
 
 // A second job of the same counts, with its own file handle, for another thread.
 fdotap_error *writer_job_clone(const writer_job *job, writer_job **ret);
+
+// Fails if the binary has both branches and timer samples, and says how to choose.
+fdotap_error *counts_check_unmixed(const struct recorded_binary *recorded);
+
+// For formats that use branches where there are any: fails if that would leave out timer samples,
+// and the user has not chosen.
+fdotap_error *writer_job_check_counts(const writer_job *job);
 
 // The link-time address of a recorded code offset, or ADDRESS_OUTSIDE.
 uint64_t writer_job_address(const writer_job *job, uint64_t offset);
@@ -54,6 +74,9 @@ const char *writer_job_option(const writer_job *job, const char *name);
 // The name of the event with the most samples, or NULL.
 const char *writer_job_event_name(const writer_job *job);
 
+// The names of all events that have samples, separated by blanks, or NULL.
+const char *writer_job_event_names(const writer_job *job);
+
 // Work that several outputs need, such as symbolization, is done once and lives as long as `job`.
 // Any thread may ask for it, but not from within another analysis.
 struct analysis {
@@ -62,5 +85,12 @@ struct analysis {
 };
 fdotap_error *writer_job_analysis(writer_job *job, const struct analysis *analysis, void **ret);
 
-// Rows (struct count_row) of a table of accesses, as struct access_count.
-GArray *access_counts_from_rows(const GArray *rows);
+// The three arrays of a job, which the caller owns.
+struct job_counts {
+    GArray *branches, *ips, *accesses;
+};
+
+// A binary's counts on the scale of `pool`, so that those of several binaries compare. They are at
+// the link-time addresses of `job` or, if that is NULL, at file offsets.
+struct job_counts job_counts_on_scale(const struct recorded_binary *recorded, const writer_job *job,
+                                      const struct recording_weights *pool);

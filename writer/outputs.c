@@ -2,6 +2,7 @@
 
 #include "core/log.h"
 #include "core/output.h"
+#include "core/thread.h"
 
 static void clear_wanted(void *data) {
     g_free(((struct wanted_output *)data)->path);
@@ -51,18 +52,27 @@ static void *run_task(void *data) {
     return NULL;
 }
 
+// The first output of a family makes the job that the family's others share.
+static fdotap_error *start_task(struct task *tasks, size_t index) {
+    struct task *task = &tasks[index];
+    size_t first = first_of_family(task->wanted, index);
+    task->job = tasks[first].job;
+    if (first == index) {
+        TRY(writer_job_clone(tasks[0].job, &task->clone));
+        task->job = task->clone;
+    }
+    if (task_of(task->wanted, index) != index)
+        return NULL;
+    return thread_start("writer", run_task, task, &task->thread);
+}
+
 static fdotap_error *write_all(writer_job *job, const GArray *wanted, const GPtrArray *files) {
     g_autofree struct task *tasks = g_new0(struct task, wanted->len);
+    for (size_t i = 0; i < wanted->len; i++)
+        tasks[i] = (struct task){.first = i, .job = job, .wanted = wanted, .files = files};
     fdotap_error *err = NULL;
-    tasks[0] = (struct task){0, job, .wanted = wanted, .files = files};
-    for (size_t i = 1; i < wanted->len && !err; i++) {
-        size_t first = first_of_family(wanted, i);
-        tasks[i] = (struct task){i, tasks[first].job, .wanted = wanted, .files = files};
-        if (first == i && !(err = writer_job_clone(job, &tasks[i].clone)))
-            tasks[i].job = tasks[i].clone;
-        if (!err && task_of(wanted, i) == i)
-            tasks[i].thread = g_thread_new("writer", run_task, &tasks[i]);
-    }
+    for (size_t i = 1; i < wanted->len && !err; i++)
+        err = start_task(tasks, i);
     err = err ?: run_task(&tasks[0]);
     for (size_t i = 1; i < wanted->len; i++) {
         fdotap_error *other = tasks[i].thread ? g_thread_join(tasks[i].thread) : NULL;
@@ -84,15 +94,16 @@ fdotap_error *outputs_write(writer_job *job, const GArray *wanted) {
             return error_with_hint(
                 error_new(FDOTAP_ERR_USAGE, "%s is the binary itself, and would be lost", path),
                 "give the profile another name");
+        if (!wanted_at(wanted, i)->family->takes_mixed_counts)
+            TRY(writer_job_check_counts(job));
         output *file = NULL;
         TRY(output_open(path, OUTPUT_SHARED, &file));
         g_ptr_array_add(files, file);
     }
     TRY(write_all(job, wanted, files));
-    for (size_t i = 0; i < wanted->len; i++) {
-        TRY(output_commit(files->pdata[i]));
+    TRY(output_commit_all((output *const *)files->pdata, files->len));
+    for (size_t i = 0; i < wanted->len; i++)
         if (!g_str_equal(wanted_at(wanted, i)->path, "-"))
             log_info("wrote %s", wanted_at(wanted, i)->path);
-    }
     return NULL;
 }

@@ -13,10 +13,10 @@ fdotap_error *profile_unrecognized(const input *in) {
     FOR_EACH_ROW(family, reader, readers) {
         g_string_append_printf(kinds, ", %s", reader->name);
     }
-    return error_with_hint(
-        error_new(FDOTAP_ERR_BAD_MAGIC, "%s: bad magic: not a kind of file that fdotap reads",
-                  in->name),
-        "it reads %s; unpack a compressed file first, and save text as UTF-8", kinds->str);
+    return error_with_hint(error_new(FDOTAP_ERR_BAD_MAGIC,
+                                     "%s: bad magic: not a kind of file that fdotap reads",
+                                     in->name),
+                           "it reads %s", kinds->str);
 }
 
 fdotap_error *profile_file_read(input *in, profile_file **ret) {

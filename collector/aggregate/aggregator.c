@@ -4,6 +4,7 @@
 #include "collector/aggregate/data_accesses.h"
 #include "collector/aggregate/live_blocks.h"
 #include "collector/aggregate/process_table.h"
+#include "collector/aggregate/rate_meter.h"
 
 #include <xxhash.h>
 
@@ -25,6 +26,7 @@ struct aggregator {
     data_accesses *accesses;
     uint64_t tallies[TALLIES];
     struct count_batch ips;
+    struct rate_meter rates;
     const char *event_name; // Of the latest run of samples, and that run's length.
     uint64_t event_samples;
 };
@@ -42,7 +44,22 @@ static bool falls_in_second_half(const aggregator *counts, const struct event *e
     return XXH3_64bits_withSeed(&event->time, sizeof event->time, counts->tallies[SAMPLES]) & 1;
 }
 
-static void count_ip(aggregator *counts, const struct event *event, bool is_second_half) {
+// `cycles` is 0 for a sample that gets its weight later.
+static void add_sample(aggregator *counts, struct location place, const struct sample_event *sample,
+                       uint64_t cycles, bool is_second_half) {
+    struct recorded_binary *binary = place.binary;
+    binary->samples++;
+    if (!sample->mode)
+        return;
+    uint64_t value = MAX(cycles, 1);
+    *count_batch_next(&counts->ips, &binary->ips) =
+        (struct count_row){.key = {place.offset}, .value = {value, is_second_half ? value : 0}};
+    table_weight_add(&binary->sample_weight, 1, value);
+    binary->sample_squares += (uint128)value * value;
+}
+
+static void count_ip(aggregator *counts, const struct event *event, uint64_t cycles,
+                     bool is_second_half) {
     struct location place;
     if (event->sample.in_kernel) {
         counts->tallies[KERNEL]++;
@@ -50,10 +67,7 @@ static void count_ip(aggregator *counts, const struct event *event, bool is_seco
         if (!process_table_is_excluded(counts->spaces, event->pid, event->sample.ip))
             counts->tallies[UNATTRIBUTED]++;
     } else {
-        place.binary->samples++;
-        if (event->sample.mode)
-            *count_batch_next(&counts->ips, &place.binary->ips) =
-                (struct count_row){{place.offset}, {1, is_second_half}};
+        add_sample(counts, place, &event->sample, cycles, is_second_half);
     }
 }
 
@@ -70,10 +84,11 @@ static void count_sample(aggregator *counts, const struct event *event) {
         counts->event_name = sample->event_name;
         counts->event_samples++;
     }
-    count_ip(counts, event, is_second_half);
+    struct trace_weight weight = rate_meter_add(&counts->rates, sample);
+    count_ip(counts, event, weight.sample, is_second_half);
     if (sample->branch_count)
-        counts->tallies[DROPPED] +=
-            branch_stacks_count(counts->stacks, event->pid, sample, is_second_half);
+        counts->tallies[DROPPED] += branch_stacks_count(counts->stacks, event->pid, sample,
+                                                        MAX(weight.branch, 1), is_second_half);
     if (sample->access_count)
         data_accesses_count(counts->accesses, counts->spaces, event->pid, sample);
 }
@@ -94,7 +109,8 @@ static void take(struct event_sink *sink, const struct event *event) {
 
 aggregator *aggregator_new(const struct aggregator_options *options) {
     aggregator *counts = g_new(aggregator, 1);
-    *counts = (aggregator){{take}, *options, fdotap_recording_new()};
+    *counts =
+        (aggregator){.sink = {take}, .options = *options, .recording = fdotap_recording_new()};
     counts->files = mapped_files_new(counts->recording, &counts->options);
     counts->spaces = process_table_new(counts->files, options->is_live);
     counts->stacks = branch_stacks_new(counts->spaces);
@@ -149,6 +165,7 @@ fdotap_recording *aggregator_take(aggregator *counts, bool is_last) {
     mapped_files_sweep(counts->files);
 
     fdotap_recording *taken = recording_take_counts(counts->recording);
+    rate_meter_apply(&counts->rates, taken);
     forget_unused_binaries(counts);
     return taken;
 }

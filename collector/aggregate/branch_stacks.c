@@ -1,5 +1,7 @@
 #include "collector/aggregate/branch_stacks.h"
 
+#include "core/numbers.h"
+
 // The triples lie close together behind a small index, so that the hot ones stay in the CPU's
 // cache.
 enum { INDEX_BITS = 17, MAX_PROBES = 32, MAX_TRIPLES = (1 << 15) - 1 };
@@ -14,6 +16,7 @@ struct triple {
 struct branch_stacks {
     process_table *table;
     uint64_t entries; // Since the last flush, which keeps the triples' counts within 32 bits.
+    uint64_t weight;  // Of each of those entries.
     struct mapped_code range; // The last one hit: most addresses are in it again.
     uint32_t range_pid;
     size_t triple_count;
@@ -47,8 +50,13 @@ static inline struct location locate(branch_stacks *stacks, uint32_t pid, uint64
 
 static void add_row(branch_stacks *stacks, struct recorded_binary *binary, uint64_t source,
                     uint64_t target, uint64_t next_source, const struct triple *counts) {
-    *count_batch_next(&stacks->batch, &binary->branches) = (struct count_row){
-        {source, target, next_source}, {counts->count, counts->second_half, counts->mispredicts}};
+    uint64_t weight = stacks->weight;
+    *count_batch_next(&stacks->batch, &binary->branches) =
+        (struct count_row){.key = {source, target, next_source},
+                           .value = {saturating_mul(counts->count, weight),
+                                     saturating_mul(counts->second_half, weight),
+                                     saturating_mul(counts->mispredicts, weight)}};
+    table_weight_add(&binary->branch_weight, counts->count, weight);
 }
 
 static uint64_t offset_in(const struct recorded_binary *binary, struct location where) {
@@ -108,11 +116,16 @@ static inline bool is_wrong_path(const struct branch_entry *entry) {
     return (entry->flags >> 24 & 3) == 1; // AMD's speculation field.
 }
 
-// Skylake can repeat the newest entry. So does a loop with one branch, but that jumps backwards.
-static bool starts_with_skylake_copy(const struct sample_event *sample) {
+// Skylake can repeat the newest entry. So does a loop with one branch, which jumps backwards within
+// one binary; writer/repeated_branches.h tells those apart.
+static bool starts_with_skylake_copy(branch_stacks *stacks, uint32_t pid,
+                                     const struct sample_event *sample) {
     const struct branch_entry *entries = sample->branches;
-    return sample->branch_count >= 2 && entries[0].from == entries[1].from &&
-           entries[0].to == entries[1].to && entries[0].to > entries[0].from;
+    if (sample->mode == RECORDED_LOOKAHEAD || sample->branch_count < 2 ||
+        entries[0].from != entries[1].from || entries[0].to != entries[1].to)
+        return false;
+    return entries[0].to > entries[0].from ||
+           locate(stacks, pid, entries[0].from).binary != locate(stacks, pid, entries[0].to).binary;
 }
 
 // Returns the number of entries left out.
@@ -156,12 +169,15 @@ static size_t count_part(branch_stacks *stacks, uint32_t pid, const struct branc
 }
 
 size_t branch_stacks_count(branch_stacks *stacks, uint32_t pid, const struct sample_event *sample,
-                           bool is_second_half) {
-    size_t dropped = starts_with_skylake_copy(sample);
+                           uint64_t weight, bool is_second_half) {
+    if (weight != stacks->weight)
+        branch_stacks_flush(stacks);
+    stacks->weight = weight;
+    size_t dropped = starts_with_skylake_copy(stacks, pid, sample);
     uint64_t newer_from = ADDRESS_NONE;
     for (size_t i = dropped; i < sample->branch_count; i += PART_SIZE)
         dropped +=
             count_part(stacks, pid, sample->branches + i, MIN(sample->branch_count - i, PART_SIZE),
                        is_second_half, &newer_from);
-    return dropped;
+    return sample->mode == RECORDED_LOOKAHEAD ? 0 : dropped; // A gap in a trace is no loss.
 }

@@ -12,9 +12,10 @@ typedef struct branch_stacks branch_stacks;
 branch_stacks *branch_stacks_new(process_table *table);
 void branch_stacks_free(branch_stacks *stacks);
 
-// Returns the number of entries left out as empty, wrong-path or duplicated.
+// Each entry adds `weight` to its row. Returns the number of entries left out as empty, wrong-path
+// or duplicated.
 size_t branch_stacks_count(branch_stacks *stacks, uint32_t pid, const struct sample_event *sample,
-                           bool is_second_half);
+                           uint64_t weight, bool is_second_half);
 
 // Moves the counts to their binaries. Call it before mappings change and before counts are read.
 void branch_stacks_flush(branch_stacks *stacks);

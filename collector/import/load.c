@@ -1,5 +1,6 @@
 #include "collector/import/load.h"
 
+#include "collector/import/file_times.h"
 #include "collector/import/perf_data/reader.h"
 #include "core/recording_file.h"
 
@@ -13,12 +14,14 @@ fdotap_error *recording_load_input(input *in, fdotap_recording **ret) {
     if (!recording_input_recognized(in))
         return error_with_hint(error_new(FDOTAP_ERR_BAD_MAGIC,
                                          "%s: neither a recording nor a perf.data file", in->name),
-                               "name a file that fdotap record or perf record wrote, uncompressed");
+                               "name a file that fdotap record or perf record wrote");
     g_autoptr(GBytes) contents = NULL;
     TRY(input_contents(in, &contents));
-    return error_in(
-        recording_decode(g_bytes_get_data(contents, NULL), g_bytes_get_size(contents), ret), "%s",
-        in->name);
+    gsize size;
+    const void *data = g_bytes_get_data(contents, &size);
+    TRY(error_in(recording_decode(data, size, ret), "%s", in->name));
+    file_times_compare(in, NULL, *ret);
+    return NULL;
 }
 
 fdotap_error *fdotap_recording_load(const char *path, fdotap_recording **ret) {

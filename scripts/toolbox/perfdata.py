@@ -11,6 +11,8 @@ from pathlib import Path
 
 SAMPLE_IP_TID = 0x3
 SAMPLE_BRANCH_STACK = 0x800
+# An event's type and config.
+CYCLES, CPU_CLOCK, TAKEN_BRANCHES = (0, 0), (1, 0), (4, 0x20C4)
 USER = 2
 PAGE = 4096
 FINISHED_ROUND = struct.pack("<IHH", 68, 0, 8)
@@ -41,7 +43,7 @@ def mmap(
     pid: int, start: int, size: int, offset: int, path: str | Path, build_id: bytes = b""
 ) -> bytes:
     """An executable mapping."""
-    file = struct.pack("<IIQQ", 8, 1, 1, 1)
+    file = struct.pack("<IIQQ", 0, 0, 1, 1)  # A device that no machine has.
     if build_id:
         file = struct.pack("<B3x20s", len(build_id), build_id)
     body = struct.pack("<IIQQQ24sII", pid, pid, start, size, offset, file, 5, 2) + _name(path)
@@ -85,14 +87,22 @@ def sample(pid: int, ip: int, branches: Sequence[Sequence[int]] | None = None) -
     return record(9, body)
 
 
-def _attr(sample_type: int) -> bytes:
+def _attr(sample_type: int, period: int = 1000, event: tuple[int, int] = CYCLES) -> bytes:
     user_branches = 9 if sample_type & SAMPLE_BRANCH_STACK else 0
-    return struct.pack("<IIQQQ40xQ48x", 0, 128, 0, 1000, sample_type, user_branches)
+    kind, config = event
+    return struct.pack("<IIQQQ40xQ48x", kind, 128, config, period, sample_type, user_branches)
 
 
-def write(path: Path | str, records: Iterable[bytes], branches: bool = True) -> Path:
-    """The event is `cycles`. Records carry no time, so they count in the order given."""
-    attr = _attr(SAMPLE_IP_TID | (SAMPLE_BRANCH_STACK if branches else 0)) + bytes(16)
+def write(
+    path: Path | str,
+    records: Iterable[bytes],
+    branches: bool = True,
+    period: int = 1000,
+    event: tuple[int, int] = CYCLES,
+) -> Path:
+    """Records carry no time, so they count in the order given."""
+    sample_type = SAMPLE_IP_TID | (SAMPLE_BRANCH_STACK if branches else 0)
+    attr = _attr(sample_type, period, event) + bytes(16)
     start = 104 + len(attr)
     with open(path, "wb") as file:
         file.seek(start)

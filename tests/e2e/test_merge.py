@@ -20,11 +20,11 @@ def inputs(in_scratch_directory):
     recording("hosts/b c.rec", 10)
 
 
-def test_weights_equal_repetition_in_any_order():
+def test_weights_give_the_counts_of_repetition():
     fdotap("merge", "-o", "one.rec", "--weighted-input", "3,hosts/a.rec", "hosts/b c.rec")
     fdotap("merge", "-o", "two.rec", "hosts/a.rec", "hosts", "hosts/a.rec")
     assert report("one.rec")["samples"] == 13
-    assert Path("one.rec").read_bytes() == Path("two.rec").read_bytes()
+    assert report("one.rec")["branches"] == report("two.rec")["branches"]
 
 
 def test_a_sum_in_the_directory_is_not_counted_again():

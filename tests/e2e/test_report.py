@@ -99,7 +99,7 @@ def test_few_samples_are_thin_however_well_they_agree():
     main = addresses(biased_program())["main"]
     verdict = report(write_samples("a.data", biased_program(), [main] * 20))["verdict"]
     assert (verdict["overlap"], verdict["level"]) == (1, "thin")
-    assert "--mode lookahead" in verdict["notes"][0]
+    assert "--mode lookahead" in verdict["advice"]
 
 
 def test_a_recording_without_samples_is_reported_as_empty():
@@ -118,9 +118,7 @@ def test_a_stripped_binary_gets_its_names_from_its_twin():
 
 def test_loads_resolve_to_sites_and_data_objects():
     command = [biased_program(), "100000000", "10"]
-    recorded = fdotap("record", "--mode", "lookahead", "--loads", "--", *command, status=None)
-    if recorded.returncode:
-        pytest.skip(recorded.stderr)
+    fdotap("record", "--mode", "lookahead", "--loads", "--", *command)
     found = report("fdotap.rec")
     assert found["lookahead"]["traces"] == sum(found["lookahead"]["stop_reasons"].values()) > 0
     table = by("name", found["data_objects"])["table"]

@@ -58,4 +58,4 @@ static const struct output_format outputs[] = {
     {0},
 };
 
-const struct profile_family order_family = {.outputs = outputs};
+const struct profile_family order_family = {.outputs = outputs, .takes_mixed_counts = true};

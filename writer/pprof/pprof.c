@@ -2,8 +2,8 @@
 
 #include "core/numbers.h"
 #include "symbolizer/demangle.h"
+#include "writer/binary_view.h"
 #include "writer/pprof/protobuf.h"
-#include "writer/view.h"
 
 #include <inttypes.h>
 
@@ -129,7 +129,7 @@ static void put_sample(struct encoder *e, uint64_t samples, uint64_t branches) {
 static GArray *counts_by_address(const struct binary_view *view) {
     struct count_table table = {0};
     for (size_t word = VALUE_SAMPLES; word <= VALUE_BRANCHES; word++) {
-        g_autoptr(GArray) counts = view_counts(view, word == VALUE_BRANCHES);
+        g_autoptr(GArray) counts = binary_view_counts(view, word == VALUE_BRANCHES);
         for (size_t i = 0; i < counts->len; i++) {
             const struct view_count *count = &g_array_index(counts, struct view_count, i);
             struct count_row row = {{count->address}, {count->count}};
@@ -145,7 +145,7 @@ static GArray *counts_by_address(const struct binary_view *view) {
 // Where the file is missing, addresses are file offsets, and so pprof can still look them up later.
 static void put_mapping(struct encoder *e, const struct binary_view *view, const GArray *addresses,
                         bool has_lines) {
-    struct code_range span = view_code_span(view);
+    struct code_range span = binary_view_code_span(view);
     uint64_t offset = span.start;
     for (size_t i = 0; view->job && i < view->job->binary->segments->len; i++) {
         const struct segment *at = &g_array_index(view->job->binary->segments, struct segment, i);
@@ -177,13 +177,13 @@ static void put_binary(struct encoder *e, const struct binary_view *view) {
     g_autoptr(GArray) addresses = g_array_sized_new(false, false, sizeof(uint64_t), rows->len);
     for (size_t i = 0; i < rows->len; i++)
         g_array_append_val(addresses, g_array_index(rows, struct count_row, i).key[0]);
-    g_autoptr(inline_stacks) stacks = view_stacks(view, addresses);
+    g_autoptr(inline_stacks) stacks = binary_view_stacks(view, addresses);
     put_mapping(e, view, addresses, stacks != NULL);
     for (size_t i = 0; i < rows->len; i++) {
         const struct count_row *row = &g_array_index(rows, struct count_row, i);
         put_number_field(e->location, LOCATION_MAPPING, e->mapping_count);
         put_number_field(e->location, LOCATION_ADDRESS, row->key[0]);
-        put_lines(e, view_function_at(view, row->key[0]),
+        put_lines(e, binary_view_function_at(view, row->key[0]),
                   stacks ? &stacks->locations[i] : &(struct source_location){0});
         put_sample(e, row->value[VALUE_SAMPLES], row->value[VALUE_BRANCHES]);
     }
@@ -210,7 +210,7 @@ static void put_profile(struct encoder *e, const fdotap_recording *recording,
     put_number_field(e->profile, PROFILE_DEFAULT_SAMPLE_TYPE, string_number(e, "samples"));
     put_number_field(e->profile, PROFILE_DURATION,
                      MIN(recording_counter(recording, COUNTER_DURATION), INT64_MAX));
-    const struct binary_view *main = views_main(views);
+    const struct binary_view *main = binary_views_main(views);
     put_binary(e, main);
     for (size_t i = 0; i < views->len; i++)
         if (views->pdata[i] != main)
@@ -243,7 +243,7 @@ static fdotap_error *write_gzipped(const GString *data, FILE *out) {
 
 fdotap_error *pprof_write(writer_job *job, FILE *out) {
     g_autoptr(GPtrArray) views = NULL;
-    TRY(views_around(job, &views));
+    TRY(binary_views_around(job, &views));
     g_autoptr(GString) profile = g_string_new(NULL), message = g_string_new(NULL),
                        location = g_string_new(NULL);
     g_autoptr(GHashTable) strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

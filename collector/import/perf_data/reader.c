@@ -3,10 +3,12 @@
 #include "collector/aggregate/aggregator.h"
 #include "collector/aggregate/ordering.h"
 #include "collector/aggregate/relay.h"
+#include "collector/import/file_times.h"
 #include "collector/import/perf_data/stream.h"
 #include "core/log.h"
 
 #include <inttypes.h>
+#include <sys/sysmacros.h>
 
 // Where perf marked its passes over the rings, two of them wait to be put in order, and their size
 // follows the number of CPUs. Without marks, a fixed window has to do.
@@ -25,6 +27,7 @@ struct loader {
     struct perf_data_filter filter;
     relay *to_counts;
     ordering *order;
+    GHashTable *devices; // See file_times_compare.
     uint64_t samples, first_time, last_time;
 };
 
@@ -40,6 +43,11 @@ static void take_ordered(struct event_sink *sink, const struct event *event) {
         loader->samples++;
         loader->first_time = loader->first_time ?: event->time;
         loader->last_time = MAX(loader->last_time, event->time);
+    }
+    if (event->kind == EVENT_MAPPING && event->mapping.is_code && event->mapping.inode) {
+        dev_t device = makedev(event->mapping.device_major, event->mapping.device_minor);
+        g_hash_table_insert(loader->devices, g_strdup(event->mapping.path),
+                            GSIZE_TO_POINTER(device));
     }
     emit(relay_sink(loader->to_counts), event);
 }
@@ -68,7 +76,11 @@ static fdotap_error *load(input *in, const struct perf_data_filter *filter, stru
     g_autoptr(aggregator) counts =
         aggregator_new(&(struct aggregator_options){.build_ids = meta->build_ids});
     g_autoptr(relay) to_counts = relay_new(aggregator_sink(counts));
-    struct loader loader = {{take_ordered}, *filter, to_counts};
+    g_autoptr(GHashTable) devices = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    struct loader loader = {.filter_sink = {take_ordered},
+                            .filter = *filter,
+                            .to_counts = to_counts,
+                            .devices = devices};
     g_autoptr(ordering) order = ordering_new(&loader.filter_sink, WINDOW_WITHOUT_ROUNDS);
     loader.order = order;
     struct stream_visitor visitor = {decode, end_round, before_build_ids, &loader};
@@ -78,6 +90,7 @@ static fdotap_error *load(input *in, const struct perf_data_filter *filter, stru
     fdotap_recording *recording = *ret = aggregator_take(counts, true);
     recording_count(recording, COUNTER_DURATION, loader.last_time - loader.first_time);
     recording->modes = recording->modes & RECORDED_HARDWARE ?: RECORDED_TIMER;
+    file_times_compare(in, devices, recording);
     uint64_t lost = recording_counter(recording, COUNTER_LOST);
     if (lost)
         log_warning("%s: perf lost %" PRIu64 " records, and mappings may be among them", in->name,

@@ -51,6 +51,13 @@ static inline struct recorded_binary *add_recorded_file(fdotap_recording *record
     return recorded;
 }
 
+// Text holds no periods. It is converted alone, so any weight will do.
+static inline void finish_text_recording(fdotap_recording *recording,
+                                         const struct recorded_binary *recorded) {
+    recording->modes = recorded->branches.size ? RECORDED_HARDWARE : RECORDED_TIMER;
+    recording_weigh(recording, &(struct sampling_rate){.sample = 1, .branch = 1});
+}
+
 // The file offset of a link-time address in code, or ADDRESS_OUTSIDE.
 static inline uint64_t code_offset(const elf_file *binary, uint64_t address) {
     for (guint i = 0; i < binary->segments->len; i++) {

@@ -83,7 +83,7 @@ fdotap_error *text_counts_read(const void *data, size_t size, const elf_file *bi
         return error_with_hint(
             error_new(FDOTAP_ERR_NO_SAMPLES, "no count falls in the code of %s", binary->path),
             "check the binary, and whether the file holds addresses or offsets");
-    recording->modes = reader.recorded->branches.size ? RECORDED_HARDWARE : RECORDED_TIMER;
+    finish_text_recording(recording, reader.recorded);
     *ret = g_steal_pointer(&recording);
     return NULL;
 }

@@ -163,7 +163,7 @@ fdotap_error *perf_script_read(input *in, const elf_file *binary,
         return error_with_hint(
             error_new(FDOTAP_ERR_NO_SAMPLES, "no branch falls in %s", binary->path),
             "print the file with --show-mmap-events, and keep the name that the binary ran under");
-    recording->modes = RECORDED_HARDWARE;
+    finish_text_recording(recording, reader.recorded);
     *ret = g_steal_pointer(&recording);
     return NULL;
 }

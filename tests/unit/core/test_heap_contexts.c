@@ -34,8 +34,7 @@ static void test_merging_in_any_order(void **state) {
         heap_contexts_merge(&forwards, &parts[i], i + 1);
     }
     for (size_t i = 3; i-- > 0;) {
-        for (size_t times = 0; times <= i; times++)
-            heap_contexts_merge(&backwards, &parts[i], 1);
+        heap_contexts_merge(&backwards, &parts[i], i + 1);
         heap_contexts_deinit(&parts[i]);
     }
     assert_same(&forwards, &backwards);
@@ -43,7 +42,7 @@ static void test_merging_in_any_order(void **state) {
     heap_contexts_deinit(&backwards);
 }
 
-static void test_weights_leave_extremes_alone(void **state) {
+static void test_weights_leave_extremes_and_evidence_alone(void **state) {
     struct heap_figures sum = {0};
     for (uint64_t size = 20; size >= 10; size -= 10) {
         struct heap_figures one = {{[HEAP_SAMPLES] = 1,
@@ -52,6 +51,7 @@ static void test_weights_leave_extremes_alone(void **state) {
                                     [HEAP_MAX_SIZE] = size}};
         heap_figures_merge(&sum, &one, 3);
     }
+    assert_int_equal(sum.of[HEAP_SAMPLES], 2);
     assert_int_equal(sum.of[HEAP_BYTES], 90);
     assert_int_equal(sum.of[HEAP_MIN_SIZE], 10);
     assert_int_equal(sum.of[HEAP_MAX_SIZE], 20);
@@ -105,7 +105,7 @@ static void test_section(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_merging_in_any_order),
-        cmocka_unit_test(test_weights_leave_extremes_alone),
+        cmocka_unit_test(test_weights_leave_extremes_and_evidence_alone),
         cmocka_unit_test(test_round_trip_and_truncation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL) + RUN_ROWS(test_section, sections);

@@ -17,6 +17,9 @@ static void add_random_binary(fdotap_recording *recording, GRand *random) {
     struct recorded_binary *binary =
         recording_binary(recording, &id, g_rand_boolean(random) ? "/a\n\xff" : "/b");
     binary->is_executable |= g_rand_boolean(random);
+    binary->is_command |= g_rand_boolean(random);
+    binary->is_newer |= g_rand_boolean(random);
+    binary->was_replaced |= g_rand_boolean(random);
     binary->samples += g_rand_int_range(random, 0, 3);
     g_autoptr(GArray) segments = g_array_new(false, false, sizeof(struct segment));
     struct segment segment = {g_rand_int_range(random, 0, 3), 0x1000, 9, 9, PF_X};
@@ -40,6 +43,11 @@ static fdotap_recording *random_recording(GRand *random) {
     recording_count(recording, "pause" COUNTER_MAXIMUM_SUFFIX, g_rand_int(random));
     for (int left = g_rand_int_range(random, 0, 4); left; left--)
         add_random_binary(recording, random);
+    static const uint64_t units[] = {1, 6, 35, 752067, UINT64_C(1) << 40};
+    uint64_t unit = units[g_rand_int_range(random, 0, G_N_ELEMENTS(units))];
+    struct sampling_rate rate = {
+        .sample = 2 * unit, .branch = unit, .access = 3 * unit, .is_timer = g_rand_boolean(random)};
+    recording_weigh(recording, &rate);
     return recording;
 }
 
@@ -79,7 +87,12 @@ static void test_order_and_grouping_do_not_matter(void **state) {
     }
 }
 
-static void test_a_weight_is_repetition(void **state) {
+static gboolean forget_squares(void *id, void *binary, void *unused) {
+    ((struct recorded_binary *)binary)->sample_squares = 0;
+    return false;
+}
+
+static void test_a_weight_is_repetition_but_for_the_evidence(void **state) {
     g_autoptr(GRand) random = g_rand_new_with_seed(7);
     for (int round = 0; round < 50; round++) {
         g_autoptr(fdotap_recording) part = random_recording(random);
@@ -88,6 +101,8 @@ static void test_a_weight_is_repetition(void **state) {
         assert_ok(fdotap_recording_merge(weighted, part, 3));
         for (int i = 0; i < 3; i++)
             assert_ok(fdotap_recording_merge(repeated, part, 1));
+        g_tree_foreach(weighted->binaries, forget_squares, NULL);
+        g_tree_foreach(repeated->binaries, forget_squares, NULL);
         assert_same_bytes(weighted, repeated);
         assert_int_equal(fdotap_recording_samples(weighted), 3 * fdotap_recording_samples(part));
         assert_int_equal(recording_counter(weighted, "pause.max"),
@@ -153,15 +168,15 @@ static void test_every_cut_and_every_flip_is_refused(void **state) {
         bytes->str[i] ^= 0x10;
         assert_true(cut && flipped);
     }
-    bytes->str[8] = 2;
+    bytes->str[8] = 3;
     assert_error(recording_decode(bytes->str, bytes->len, &recording), FDOTAP_ERR_VERSION,
-                 "version 2");
+                 "version 3");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_order_and_grouping_do_not_matter),
-        cmocka_unit_test(test_a_weight_is_repetition),
+        cmocka_unit_test(test_a_weight_is_repetition_but_for_the_evidence),
         cmocka_unit_test(test_version_1_opens),
         cmocka_unit_test(test_unknown_sections_are_skipped),
         cmocka_unit_test(test_every_cut_and_every_flip_is_refused),

@@ -502,8 +502,10 @@ static void remove_counters(fdotap_recording *recording, const char *prefix) {
     }
 }
 
-// Its bytes, less the duration and the names of events, which no record tells.
+// Its bytes, less the duration, the weights and the names of events, which no record tells.
 static GBytes *saved(fdotap_recording *recording) {
+    recording_weigh(recording, &(struct sampling_rate){.sample = 1, .branch = 1, .access = 1});
+    g_tree_remove(recording->counters, COUNTER_ASSUMED_RATE);
     g_tree_remove(recording->counters, COUNTER_DURATION);
     remove_counters(recording, COUNTER_EVENT_PREFIX);
     g_autofree char *path = scratch_path("saved.rec");

@@ -1,4 +1,4 @@
-#include "writer/view.h"
+#include "writer/binary_view.h"
 
 #include "core/numbers.h"
 #include "writer/binary_choice.h"
@@ -10,25 +10,30 @@ static void view_free(void *pointer) {
     writer_job_free(view->job);
     g_array_unref(view->branches);
     g_array_unref(view->ips);
+    g_array_unref(view->accesses);
     g_free(view->absence);
     g_free(view);
 }
 
-static void take_offsets(struct binary_view *view) {
-    view->branches = count_table_sorted(&view->recorded->branches); // Of the same layout.
-    g_autoptr(GArray) rows = count_table_sorted(&view->recorded->ips);
-    view->ips = g_array_sized_new(false, false, sizeof(struct ip_count), rows->len);
-    for (size_t i = 0; i < rows->len; i++) {
-        const struct count_row *row = &g_array_index(rows, struct count_row, i);
-        struct ip_count ip = {row->key[IP_ADDRESS], row->value[IP_COUNT],
-                              row->value[IP_SECOND_HALF]};
-        g_array_append_val(view->ips, ip);
-    }
+// Binaries that were sampled at different rates have counts on different scales.
+static double scale_among_all(const struct table_weight *own, const struct table_weight *all) {
+    if (!own->cycles || wide_mul(own->cycles, all->counts) == wide_mul(all->cycles, own->counts))
+        return 1;
+    return (double)own->cycles / (double)own->counts * (double)all->counts / (double)all->cycles;
+}
+
+static void take_counts(struct binary_view *view, const struct recording_weights *all) {
+    const struct recorded_binary *recorded = view->recorded;
+    view->branch_scale = scale_among_all(&recorded->branch_weight, &all->branches);
+    view->sample_scale = scale_among_all(&recorded->sample_weight, &all->samples);
+    view->samples = scale_count(recorded->samples, view->sample_scale);
+    struct job_counts counts = job_counts_on_scale(recorded, view->job, all);
+    view->branches = counts.branches;
+    view->ips = counts.ips;
+    view->accesses = counts.accesses;
 }
 
 static fdotap_error *read_file(struct binary_view *view) {
-    view->branches = g_array_ref(view->job->branches);
-    view->ips = g_array_ref(view->job->ips);
     struct debug_search search = {writer_job_option(view->job, OPTION_DEBUG_DIR),
                                   view->is_main ? writer_job_option(view->job, OPTION_DEBUG_FILE)
                                                 : NULL};
@@ -37,63 +42,83 @@ static fdotap_error *read_file(struct binary_view *view) {
     return NULL;
 }
 
-static const struct recorded_binary *busiest_executable(const GPtrArray *binaries) {
-    for (size_t i = 0; i < binaries->len; i++)
-        if (((struct recorded_binary *)binaries->pdata[i])->is_executable)
-            return binaries->pdata[i];
-    return binaries->len ? binaries->pdata[0] : NULL;
+static int compare_views(const void *left, const void *right) {
+    const struct binary_view *a = *(void *const *)left, *b = *(void *const *)right;
+    return COMPARE(b->samples, a->samples);
+}
+
+static fdotap_error *add_view(GPtrArray *views, const struct recorded_binary *recorded,
+                              writer_job *job, const fdotap_error *absence,
+                              const struct recording_weights *all) {
+    if (job)
+        recorded = job->recorded;
+    const char *slash = strrchr(recorded->path, '/');
+    struct binary_view *view = g_new(struct binary_view, 1);
+    *view = (struct binary_view){.recorded = recorded,
+                                 .name = slash ? slash + 1 : recorded->path,
+                                 .is_main = views->len == 0,
+                                 .job = job};
+    g_ptr_array_add(views, view);
+    take_counts(view, all);
+    if (job)
+        return read_file(view);
+    view->absence = g_strdup(absence ? absence->message : "it is not among the busiest binaries");
+    return NULL;
 }
 
 static fdotap_error *open_all(const fdotap_recording *recording, GHashTable *options,
                               const writer_job *chosen, GPtrArray **ret) {
     g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
-    const struct recorded_binary *main = chosen ? chosen->recorded : busiest_executable(binaries);
+    if (binaries->len) { // The main one comes first, and then takes all that is its own.
+        const void *main = chosen ? chosen->parts->pdata[0] : recording_default_binary(recording);
+        g_ptr_array_insert(binaries, 0, (void *)main);
+    }
+    struct recording_weights all = recording_weights(recording);
     g_autoptr(GPtrArray) views = g_ptr_array_new_with_free_func(view_free);
+    g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < binaries->len; i++) {
         const struct recorded_binary *recorded = binaries->pdata[i];
-        const char *slash = strrchr(recorded->path, '/');
-        struct binary_view found = {recorded, slash ? slash + 1 : recorded->path, recorded == main};
-        g_autoptr(fdotap_error) err = NULL;
-        if (found.is_main && chosen)
-            TRY(writer_job_clone(chosen, &found.job));
-        else if (found.is_main || i < VIEWS_MAX_FILES)
-            err = conversion_find(recording, recorded, options, &found.job);
-        struct binary_view *view = g_memdup2(&found, sizeof found);
-        g_ptr_array_add(views, view);
-        if (view->job) {
-            TRY(read_file(view));
+        if (!g_hash_table_add(shown, (void *)recorded))
             continue;
-        }
-        view->absence = g_strdup(err ? err->message : "it is not among the busiest binaries");
-        take_offsets(view);
+        writer_job *job = NULL;
+        g_autoptr(fdotap_error) absence = NULL;
+        if (i == 0 && chosen)
+            TRY(writer_job_clone(chosen, &job));
+        else if (i <= VIEWS_MAX_FILES)
+            absence = conversion_find(recording, recorded, options, &job);
+        for (size_t part = 0; job && part < job->parts->len; part++)
+            g_hash_table_add(shown, job->parts->pdata[part]);
+        TRY(add_view(views, recorded, job, absence, &all));
     }
+    g_ptr_array_sort(views, compare_views);
     *ret = g_steal_pointer(&views);
     return NULL;
 }
 
-fdotap_error *views_open(const fdotap_recording *recording, GHashTable *options, GPtrArray **ret) {
+fdotap_error *binary_views_open(const fdotap_recording *recording, GHashTable *options,
+                                GPtrArray **ret) {
     g_autoptr(writer_job) chosen = NULL;
     if (options && g_hash_table_contains(options, OPTION_BINARY))
         TRY(conversion_choose(recording, options, &chosen));
     return open_all(recording, options, chosen, ret);
 }
 
-fdotap_error *views_around(const writer_job *chosen, GPtrArray **ret) {
+fdotap_error *binary_views_around(const writer_job *chosen, GPtrArray **ret) {
     return open_all(chosen->recording, chosen->options, chosen, ret);
 }
 
-struct binary_view *views_main(const GPtrArray *views) {
+struct binary_view *binary_views_main(const GPtrArray *views) {
     for (size_t i = 0; i < views->len; i++)
         if (((struct binary_view *)views->pdata[i])->is_main)
             return views->pdata[i];
     return NULL;
 }
 
-const struct symbol *view_function_at(const struct binary_view *view, uint64_t address) {
+const struct symbol *binary_view_function_at(const struct binary_view *view, uint64_t address) {
     return view->symbols ? symbols_function_at(view->symbols, address) : NULL;
 }
 
-inline_stacks *view_stacks(const struct binary_view *view, const GArray *addresses) {
+inline_stacks *binary_view_stacks(const struct binary_view *view, const GArray *addresses) {
     inline_stacks *stacks = NULL;
     if (view->debug && addresses->len)
         fdotap_error_free(inline_stacks_find(
@@ -102,7 +127,7 @@ inline_stacks *view_stacks(const struct binary_view *view, const GArray *address
     return stacks;
 }
 
-struct code_range view_code_span(const struct binary_view *view) {
+struct code_range binary_view_code_span(const struct binary_view *view) {
     const GArray *segments = view->job ? view->job->binary->segments : view->recorded->segments;
     struct code_range span = {UINT64_MAX, 0};
     for (size_t i = 0; i < segments->len; i++) {
@@ -115,7 +140,7 @@ struct code_range view_code_span(const struct binary_view *view) {
     return span.start < span.end ? span : (struct code_range){0};
 }
 
-GArray *view_counts(const struct binary_view *view, bool of_branches) {
+GArray *binary_view_counts(const struct binary_view *view, bool of_branches) {
     GArray *counts = g_array_new(false, false, sizeof(struct view_count));
     for (size_t i = 0; !of_branches && i < view->ips->len; i++) {
         const struct ip_count *ip = &g_array_index(view->ips, struct ip_count, i);

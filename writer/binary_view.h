@@ -10,9 +10,12 @@
 
 struct binary_view {
     const struct recorded_binary *recorded;
-    const char *name;       // Its path's last part.
-    bool is_main;           // The one that `convert` would take.
-    GArray *branches, *ips; // As in a job, but at file offsets if the file is missing.
+    const char *name; // Its path's last part.
+    bool is_main;     // The one that `convert` would take.
+    // As in a job, but at file offsets if the file is missing, and on one scale for all binaries.
+    GArray *branches, *ips, *accesses;
+    uint64_t samples;
+    double branch_scale, sample_scale; // From a job's counts to those here.
     // These are NULL if the file is missing, and then `absence` says why.
     writer_job *job;
     debug_info *debug;
@@ -22,22 +25,23 @@ struct binary_view {
 
 // A view (struct binary_view) of each binary that has counts, most samples first. `options` are
 // those of binary_choice.h, and may be NULL.
-fdotap_error *views_open(const fdotap_recording *recording, GHashTable *options, GPtrArray **ret);
+fdotap_error *binary_views_open(const fdotap_recording *recording, GHashTable *options,
+                                GPtrArray **ret);
 
 // The same, around a binary that has been chosen already.
-fdotap_error *views_around(const writer_job *chosen, GPtrArray **ret);
+fdotap_error *binary_views_around(const writer_job *chosen, GPtrArray **ret);
 
 // NULL only if there are no views.
-struct binary_view *views_main(const GPtrArray *views);
+struct binary_view *binary_views_main(const GPtrArray *views);
 
 // The function that covers the address, or NULL.
-const struct symbol *view_function_at(const struct binary_view *view, uint64_t address);
+const struct symbol *binary_view_function_at(const struct binary_view *view, uint64_t address);
 
 // Inline stacks with file names for ascending addresses (uint64_t), or NULL without DWARF.
-inline_stacks *view_stacks(const struct binary_view *view, const GArray *addresses);
+inline_stacks *binary_view_stacks(const struct binary_view *view, const GArray *addresses);
 
 // The span of its code, in the view's addresses. Empty if that is not known.
-struct code_range view_code_span(const struct binary_view *view);
+struct code_range binary_view_code_span(const struct binary_view *view);
 
 // Each count that a profile would be made from: of branches by their source, which is then not
 // ADDRESS_OUTSIDE, or of sampled instructions, whose target is ADDRESS_NONE. Ascending.
@@ -45,4 +49,4 @@ struct view_count {
     uint64_t address, target;
     uint64_t count, second_half, mispredicts;
 };
-GArray *view_counts(const struct binary_view *view, bool of_branches);
+GArray *binary_view_counts(const struct binary_view *view, bool of_branches);
