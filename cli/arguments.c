@@ -49,6 +49,15 @@ double parse_real(struct argp_state *state, const char *option, const char *text
     return value;
 }
 
+double parse_threshold(struct argp_state *state, const char *text) {
+    g_autofree char *number = g_strstrip(g_strdup(text));
+    bool is_percent = g_str_has_suffix(number, "%");
+    if (is_percent)
+        number[strlen(number) - 1] = 0;
+    double value = parse_real(state, "--threshold", number, 0, 100);
+    return is_percent || value > 1 ? value / 100 : value;
+}
+
 void usage_check(struct argp_state *state, fdotap_error *err) {
     if (!err)
         return;

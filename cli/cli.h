@@ -29,6 +29,9 @@ uint64_t parse_count(struct argp_state *state, const char *option, const char *t
 double parse_real(struct argp_state *state, const char *option, const char *text, double min,
                   double max);
 
+// The value of --threshold, as a share: 80%, 80 and 0.8 all give 0.8.
+double parse_threshold(struct argp_state *state, const char *text);
+
 // Exits with the error as wrong usage, unless it is NULL.
 void usage_check(struct argp_state *state, fdotap_error *err);
 

@@ -19,15 +19,6 @@ struct arguments {
     double threshold;
 };
 
-static double parse_threshold(struct argp_state *state, const char *text) {
-    g_autofree char *number = g_strstrip(g_strdup(text));
-    bool is_percent = g_str_has_suffix(number, "%");
-    if (is_percent)
-        number[strlen(number) - 1] = 0;
-    double value = parse_real(state, "--threshold", number, 0, 100);
-    return is_percent || value > 1 ? value / 100 : value;
-}
-
 static error_t parse(int key, char *argument, struct argp_state *state) {
     struct arguments *arguments = state->input;
     if (key == ARGP_KEY_INIT)
