@@ -3,7 +3,6 @@
 
 #include "collector/system/target.h"
 #include "core/log.h"
-#include "writer/binary_choice.h"
 #include "writer/converter.h"
 
 enum {
@@ -235,59 +234,13 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     return 0;
 }
 
-static fdotap_error *check_outputs(const request *self, const char *program) {
-    const struct fdotap_record_options *options = &self->options;
-    if (!converter_has_outputs(self->converter)) {
-        if (converter_option(self->converter, OPTION_BINARY))
-            log_warning("--binary chooses whose profile to write, but none is asked for; "
-                        "--only-binary limits the recording");
-        return NULL;
-    }
-    if (options->rotate_directory)
-        return error_with_hint(error_new(FDOTAP_ERR_USAGE, "--rotate writes recordings only"),
-                               "make profiles from them with 'fdotap convert'");
-    const char *kept[] = {options->output, options->perf_data, program};
-    for (size_t i = 0; i < G_N_ELEMENTS(kept); i++)
-        if (kept[i] && converter_overwrites(self->converter, kept[i]))
-            return error_with_hint(
-                error_new(FDOTAP_ERR_USAGE, "a profile would overwrite %s", kept[i]),
-                "give each output a file of its own");
-    return converter_check(self->converter);
-}
-
-// A shell, make or env gets a stray sample or two, and is not what the user means.
-enum { WRAPPER_SHARE_DIVISOR = 20 };
-
-static bool has_real_samples(const char *program, const fdotap_recording *recording) {
-    g_autoptr(elf_file) file = NULL;
-    g_autoptr(fdotap_error) not_elf = elf_file_open(program, &file);
-    if (not_elf)
-        return false;
-    struct binary_id id = elf_file_id(file);
-    g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
-    uint64_t most = 0;
-    for (size_t i = 0; i < binaries->len; i++) {
-        const struct recorded_binary *binary = binaries->pdata[i];
-        if (binary_id_compare(&binary->id, &id) == 0)
-            return binary->samples >= most / WRAPPER_SHARE_DIVISOR;
-        if (binary->is_executable)
-            most = MAX(most, binary->samples);
-    }
-    return false;
-}
-
-static fdotap_error *write_profiles(const request *self, const char *program,
-                                    const fdotap_recording *recording) {
-    if (program && !converter_option(self->converter, OPTION_BINARY) &&
-        has_real_samples(program, recording)) {
-        log_info("profiling %s, the command's executable", program);
-        TRY(fdotap_converter_set(self->converter, OPTION_BINARY, program));
-    }
+static fdotap_error *write_profiles(const request *self, const fdotap_recording *recording) {
+    if (!recording_default_binary(recording)) // The library has just said why.
+        return error_new(FDOTAP_ERR_NO_SAMPLES, "no profile was written: no binary has samples");
     fdotap_error *err = fdotap_converter_run(self->converter, recording);
     if (!err)
         return NULL;
-    if (fdotap_recording_samples(recording))
-        log_info("the recording is safe in %s, for 'fdotap convert'", self->options.output);
+    log_info("the recording is safe in %s, for 'fdotap convert'", self->options.output);
     if (err->code == FDOTAP_ERR_USAGE) // The command has run: this is a failure now.
         err->code = FDOTAP_ERR_UNSUPPORTED;
     return err;
@@ -317,23 +270,26 @@ fdotap_error *command_record(int argc, char **argv, int *ret_status) {
     struct fdotap_record_options *options = &self.options;
     if (!options->output && !options->rotate_directory && !options->rotate_interval)
         options->output = "fdotap.rec";
+    // A timer profile can make GCC's output slower, so it is written only if the mode is named.
+    if (converter_has_format(self.converter, "gcov") && options->mode == FDOTAP_MODE_AUTO &&
+        !options->branch_filter)
+        options->branch_filter = "any";
 
     g_autoptr(launch) command = NULL;
     if (options->command)
         TRY(launch_new(options->command[0], &command));
     const char *program = command ? command->program : NULL;
-    TRY(check_outputs(&self, program));
+    TRY(record_check_outputs(self.converter, options, program));
 
     TRY(record_signals_catch(&options->stopper));
     struct fdotap_record_result result = {.size = sizeof result};
     g_autoptr(fdotap_recording) recording = NULL;
     fdotap_error *err = fdotap_record(options, &result, &recording);
     record_signals_release();
-    bool has_outputs = converter_has_outputs(self.converter);
-    if (!err && has_outputs)
-        err = write_profiles(&self, program, recording);
+    if (!err && converter_has_outputs(self.converter))
+        err = write_profiles(&self, recording);
     if (recording)
-        record_summarize(recording, options, has_outputs);
+        record_summarize(recording, options, self.converter);
     *ret_status = record_command_status(result);
     return err;
 }

@@ -11,6 +11,14 @@
 // The argument of --mode. Exits if it is none.
 enum fdotap_mode record_parse_mode(struct argp_state *state, const char *text);
 
+// cli/record_checks.c
+
+// Fails if a profile cannot be written, or its binary is known and cannot give it. `program` is the
+// command's executable, or NULL.
+fdotap_error *record_check_outputs(const fdotap_converter *converter,
+                                   const struct fdotap_record_options *options,
+                                   const char *program);
+
 // cli/record_signals.c
 
 // From now on Ctrl-C, SIGTERM and SIGHUP trigger the stopper, which lives as long as the process.
@@ -27,6 +35,8 @@ int record_command_status(struct fdotap_record_result result);
 
 // cli/record_summary.c
 
-// Says what was captured and where it is. Warns if it is too little for a profile.
+// Gives the verdict, and says what was captured and where it is. `converter` tells which binary and
+// which profiles were asked for.
 void record_summarize(const fdotap_recording *recording,
-                      const struct fdotap_record_options *options, bool has_outputs);
+                      const struct fdotap_record_options *options,
+                      const fdotap_converter *converter);

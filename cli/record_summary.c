@@ -2,29 +2,26 @@
 #include "cli/record.h"
 
 #include "core/log.h"
+#include "report/verdict.h"
+#include "writer/binary_choice.h"
+#include "writer/converter.h"
 
 #include <inttypes.h>
-#include <math.h>
 
-// Below these, even a small program's profile is mostly chance. `report` judges by evidence.
-enum { LEAST_STACKS = 100, LEAST_BRANCHES = 100000, LEAST_PLAIN_SAMPLES = 1000 };
-
-static void warn_if_short(const fdotap_recording *recording,
-                          const struct fdotap_record_options *options) {
-    uint64_t samples = fdotap_recording_samples(recording);
-    uint64_t branches = recording_counter(recording, COUNTER_BRANCH_ENTRIES);
-    g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
-    if (!samples || (!binaries->len && !options->rotate_directory))
-        return;
-    double factor = branches
-                        ? MAX((double)LEAST_STACKS / samples, (double)LEAST_BRANCHES / branches)
-                        : (double)LEAST_PLAIN_SAMPLES / samples;
-    if (factor > 1)
-        log_warning("the run was too short for a usable profile: run at least %.0f times as long, "
-                    "%s, or merge several recordings",
-                    ceil(factor),
-                    recording->modes & RECORDED_LOOKAHEAD ? "raise --overhead"
-                                                          : "raise the rate with -F");
+// The binary that --binary names or, if that did not run, the default one. NULL without counts.
+static const struct recorded_binary *judged_binary(const fdotap_recording *recording,
+                                                   const fdotap_converter *converter) {
+    const char *path = converter_option(converter, OPTION_BINARY);
+    g_autoptr(elf_file) file = NULL;
+    if (path)
+        fdotap_error_free(elf_file_open(path, &file));
+    if (file) {
+        struct binary_id id = elf_file_id(file);
+        const struct recorded_binary *named = g_tree_lookup(recording->binaries, &id);
+        if (named && recorded_binary_has_counts(named))
+            return named;
+    }
+    return recording_default_binary(recording);
 }
 
 static char *shell_word(const char *path) {
@@ -34,8 +31,14 @@ static char *shell_word(const char *path) {
 }
 
 void record_summarize(const fdotap_recording *recording,
-                      const struct fdotap_record_options *options, bool has_outputs) {
-    warn_if_short(recording, options);
+                      const struct fdotap_record_options *options,
+                      const fdotap_converter *converter) {
+    // For an empty recording, the library has given the cause.
+    const struct recorded_binary *binary = judged_binary(recording, converter);
+    if (binary) {
+        struct verdict verdict = verdict_of(recording, binary);
+        verdict_log(&verdict);
+    }
     uint64_t samples = fdotap_recording_samples(recording);
     uint64_t branches = recording_counter(recording, COUNTER_BRANCH_ENTRIES);
     const char *place = options->rotate_directory ?: options->output;
@@ -50,7 +53,7 @@ void record_summarize(const fdotap_recording *recording,
         log_info("%s", line->str);
     else if (options->rotate_directory)
         log_info("%s; next: fdotap merge -o all.rec %s", line->str, word);
-    else if (has_outputs)
+    else if (converter_has_outputs(converter))
         log_info("%s; next: fdotap report %s", line->str, word);
     else
         log_info("%s; next: fdotap convert %s %s", line->str, word,

@@ -48,6 +48,7 @@ typedef struct recorder {
     ordering *order;
     sources *all;
     target *watched;
+    struct binary_id command_id; // Its size is 0 unless the command is an ELF file.
     struct run_facts facts;
     enum recording_mode modes; // Of the sources before the present ones.
     struct cpu_times first_cpu_times;
@@ -109,6 +110,12 @@ static fdotap_error *protect_program(const char *program, const char *path) {
                            "name another file for the output");
 }
 
+static struct binary_id id_of_program(const char *program) {
+    g_autoptr(elf_file) file = NULL;
+    g_autoptr(fdotap_error) is_script = elf_file_open(program, &file);
+    return is_script ? (struct binary_id){0} : elf_file_id(file);
+}
+
 static fdotap_error *offer_timer(fdotap_error *err, const struct fdotap_record_options *options) {
     if (!err || options->mode != FDOTAP_MODE_AUTO || !options->branch_filter)
         return err;
@@ -127,6 +134,7 @@ static fdotap_error *start(recorder *self) {
         TRY(launch_new(options->command[0], &command));
         TRY(protect_program(command->program, options->output));
         TRY(protect_program(command->program, options->perf_data));
+        self->command_id = id_of_program(command->program);
     }
     TRY(open_pipeline(self));
     TRY(sources_create(options, command, &self->all));
@@ -143,6 +151,8 @@ static double elapsed_seconds(const recorder *self) {
 
 static fdotap_recording *take_counts(recorder *self, uint64_t now, bool is_last) {
     fdotap_recording *interval = aggregator_take(self->counts, is_last);
+    if (self->command_id.size)
+        recording_mark_command(interval, &self->command_id);
     interval->modes |= self->modes | sources_modes(self->all);
     recording_count(interval, COUNTER_DURATION, now - self->last_take);
     self->last_take = now;

@@ -73,14 +73,14 @@ double saver_next_due(const saver *self) {
     return self->next_due;
 }
 
-static fdotap_error *absorb(saver *self) {
+static void absorb(saver *self) {
     g_autoptr(fdotap_recording) arrived = g_steal_pointer(&self->arrived);
     if (!arrived)
-        return NULL;
+        return;
     if (self->counts)
-        return fdotap_recording_merge(self->counts, arrived, 1);
-    self->counts = g_steal_pointer(&arrived);
-    return NULL;
+        recording_append(self->counts, arrived);
+    else
+        self->counts = g_steal_pointer(&arrived);
 }
 
 static gboolean add_counter(void *name, void *value, void *totals) {
@@ -101,7 +101,7 @@ static bool has_binaries(const fdotap_recording *recording) {
 
 static fdotap_error *rotate(saver *self) {
     const struct fdotap_record_options *options = self->options;
-    TRY(absorb(self));
+    absorb(self);
     if (has_binaries(self->counts))
         TRY(rotation_write(options->rotate_directory, options->disk_limit, self->counts));
     retire_counts(self);
@@ -109,10 +109,10 @@ static fdotap_error *rotate(saver *self) {
 }
 
 static fdotap_error *save_checkpoint(saver *self, fdotap_recording *preview) {
-    TRY(absorb(self));
+    absorb(self);
     const fdotap_recording *whole = self->counts;
     if (preview && has_binaries(preview)) {
-        TRY(fdotap_recording_merge(preview, self->counts, 1));
+        recording_append(preview, self->counts);
         whole = preview;
     }
     if (!has_binaries(whole))
@@ -150,7 +150,7 @@ fdotap_error *saver_finish(saver *self, fdotap_recording *interval) {
     self->arrived = interval;
     if (self->options->rotate_directory)
         return rotate(self);
-    TRY(absorb(self));
+    absorb(self);
     const char *path = self->options->output;
     fdotap_error *err = path ? fdotap_recording_save(self->counts, path) : NULL;
     if (err && self->has_checkpoint)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from support import BUILD, FDOTAP, PROGRAMS, compile_program, fdotap, report, run, tool
 from support.recorded import (
+    MODES,
     TIMER,
     functions_in,
     functions_of,
@@ -45,7 +46,8 @@ def test_says_which_mode_and_what_next():
     result = fdotap("record", "-o", "my app.rec", "--", program(), "spin", 20)
     lines = result.stderr.splitlines()
     assert re.match(r"fdotap: recording in \w+ mode \(.+\), because .+", lines[0])
-    assert "too short for a usable profile" in result.stderr
+    verdict = report("my app.rec")["verdict"]
+    assert verdict["reason"] in result.stderr
     assert re.match(r"fdotap: captured \d+ sample.*next: fdotap convert 'my app.rec'", lines[-1])
     assert result.stdout == ""
     assert Path("my app.rec").stat().st_mode & 0o077 == 0
@@ -60,6 +62,94 @@ def test_auto_falls_back_to_the_timer_without_ptrace():
         pytest.skip("this machine has branch hardware")
     assert re.search(r"recording in timer mode .*because .*(ptrace|architecture)", result.stderr)
     assert functions_in("app.fdata")["in_main"] > 0
+
+
+def test_gcov_takes_the_timer_only_if_it_is_named():
+    app = program("-g")
+    if "hardware mode" in fdotap("record", "--", "true").stderr:
+        pytest.skip("this machine has branch hardware")
+    only_timer = ["-e", "cpu-clock"]
+    command = ["--gcov", "app.afdo", "--", "sh", "-c", f"touch ran; exec {app} spin 50"]
+    assert "--mode timer" in fdotap("record", *only_timer, *command, status=1).stderr
+    assert not Path("ran").exists()
+    fdotap(*RECORD, *only_timer, *command)
+    assert Path("app.afdo").exists()
+
+
+def plain_program(*flags, compiler="gcc"):
+    """Leaves a file named `ran`, and can start no other program."""
+    Path("plain.c").write_text('#include <stdio.h>\nint main(void) { return !fopen("ran", "w"); }')
+    return compile_program(compiler, "-O2", Path("plain.c").absolute(), *flags)
+
+
+@pytest.mark.parametrize(
+    ("output", "flag", "cause"),
+    [
+        ("--bolt", "-s", "stripped"),
+        ("--order", "-s", "stripped"),
+        ("--gcov", "-g0", "debug information"),
+        ("--llvm", "-g0", "debug information"),
+        ("--llvm-text", "-g0", "debug information"),
+        ("--heap --memprof", "-g0", "debug information"),
+    ],
+)
+def test_a_binary_that_cannot_give_the_profile_is_refused_before_it_runs(output, flag, cause):
+    app = plain_program(flag)
+    for command in [["--", app], ["--binary", app, "--", "env", app]]:
+        assert cause in fdotap(*RECORD, *output.split(), "out", *command, status=1).stderr
+        assert not Path("ran").exists()
+
+
+@pytest.mark.plain_only
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("-gline-tables-only", "-fdebug-info-for-profiling"),
+        ("-fpseudo-probe-for-profiling", "probe"),
+    ],
+)
+def test_debug_information_of_the_wrong_kind_is_refused_before_the_run(flag, cause):
+    app = plain_program("-g", flag, compiler="clang")
+    assert cause in fdotap(*RECORD, "--llvm", "out", "--", app, status=1).stderr
+    assert not Path("ran").exists()
+
+
+def test_a_binary_that_can_give_every_profile_passes_in_silence():
+    formats = ["bolt", "bolt-preagg", "order", "gcov", "llvm", "llvm-text", "pprof"]
+    outputs = [f"--{name}={name}" for name in formats]
+    run("objcopy", "--only-keep-debug", plain_program("-g"), "elsewhere")
+    run("strip", "-g", "-o", "app", plain_program("-g"))
+    result = fdotap(*RECORD, *outputs, "--debug-file", "elsewhere", "--", "./app", status=None)
+    assert result.stderr.startswith("fdotap: recording in")
+    assert Path("ran").exists()
+
+
+def test_a_stripped_launcher_gets_a_warning_and_runs():
+    run("strip", "-o", "launcher", tool("env"))
+    result = fdotap(*RECORD, "--bolt", "app.fdata", "--", "./launcher", program(), "spin", 100)
+    assert "unless the command only launches" in result.stderr.splitlines()[0]
+    assert functions_in("app.fdata")["in_main"] > 0
+
+
+def test_convert_chooses_the_binary_that_record_does():
+    script = f"{program()} spin 200; :"
+    Path("main.c").write_text(
+        '#include "recorded_spin.h"\n#include <stdlib.h>\nSPINNER(own)\n'
+        "int main(int argc, char **argv) { own(60); return system(argv[1]); }"
+    )
+    app = compile_program("gcc", "-O2", f"-I{PROGRAMS}", Path("main.c").absolute())
+    fdotap(*RECORD, "--bolt", "recorded.fdata", "--", app, script)
+    fdotap("convert", "fdotap.rec", "--bolt", "converted.fdata")
+    assert functions_in("recorded.fdata")["own"] > 0
+    assert Path("recorded.fdata").read_bytes() == Path("converted.fdata").read_bytes()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_an_empty_recording_names_its_mode_and_its_cause(mode):
+    options = ["--mode", mode, "--only-command", "absent", "--bolt", "x"]
+    said = fdotap("record", *options, "--", program(), "spin", 150, status=1).stderr
+    assert "matches --only-command" in said and "longer" not in said
+    assert report("fdotap.rec")["mode"] == mode
 
 
 def test_a_denied_perf_event_open_is_explained_and_runs_nothing():
@@ -120,6 +210,7 @@ def test_a_command_that_cannot_run_leaves_the_earlier_recording(command, message
         ("-e nonsense", 2, "not an event"),
         ("--overhead 100", 2, "--overhead"),
         ("--duration -1", 2, "--duration"),
+        ("--memprof x", 2, "add --heap"),
         ("--rotate 1", 2, "--output-dir"),
         ("--rotate 1 --output-dir d --max-disk 5X", 2, "500M"),
         ("--rotate 1 --output-dir d --bolt x", 2, "recordings only"),
