@@ -2,6 +2,7 @@
 #include "cli/doctor.h"
 
 #include "cli/cli.h"
+#include "collector/record/machine_probe.h"
 #include "core/text.h"
 
 #include <stdlib.h>
@@ -19,14 +20,12 @@ void add_finding(json_t *findings, const char *check, enum finding_status status
                                               "fix", fix ? text_to_json(fix) : json_null()));
 }
 
-bool add_outcome(json_t *findings, const char *check, fdotap_error *err, enum finding_status status,
-                 const char *success) {
-    g_autoptr(fdotap_error) failure = err;
-    if (failure)
-        add_finding(findings, check, status, failure->hint, "%s", failure->message);
+void add_outcome(json_t *findings, const char *check, const fdotap_error *err,
+                 enum finding_status status, const char *success) {
+    if (err)
+        add_finding(findings, check, status, err->hint, "%s", err->message);
     else
         add_finding(findings, check, FINDING_OK, NULL, "%s", success);
-    return !failure;
 }
 
 static const char *member(const json_t *finding, const char *key) {
@@ -81,7 +80,7 @@ fdotap_error *command_doctor(int argc, char **argv, int *ret_status) {
     struct arguments arguments = {0};
     parse_arguments(&parser, argc, argv, 0, &arguments);
     if (arguments.is_subject) {
-        doctor_run_subject();
+        machine_probe_compute();
         return NULL;
     }
 

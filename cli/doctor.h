@@ -16,13 +16,12 @@ enum finding_status {
 void add_finding(json_t *findings, const char *check, enum finding_status status, const char *fix,
                  const char *format, ...) G_GNUC_PRINTF(5, 6);
 
-// Adds `success` if `err` is NULL, or else the error with that status. Frees it. True for success.
-bool add_outcome(json_t *findings, const char *check, fdotap_error *err, enum finding_status status,
-                 const char *success);
+// Adds `success` if `err` is NULL, or else the error with that status.
+void add_outcome(json_t *findings, const char *check, const fdotap_error *err,
+                 enum finding_status status, const char *success);
 
 // The argument with which `fdotap doctor` only computes for a moment, to be recorded by another.
 #define DOCTOR_SUBJECT_OPTION "test-subject"
-void doctor_run_subject(void);
 
 // Returns the mode that `record` would choose, or NULL if none works.
 const char *doctor_check_machine(json_t *findings);

@@ -6,19 +6,19 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 
-static int paranoid_level(void) {
+int refusal_paranoid_level(void) {
     return (int)kernel_number(2, "/proc/sys/kernel/perf_event_paranoid");
 }
 
 // The levels above 2 are a patch of Debian's and Ubuntu's, which does not know CAP_PERFMON.
 const char *refusal_capability(void) {
-    return paranoid_level() > 2 ? "SYS_ADMIN" : "PERFMON";
+    return refusal_paranoid_level() > 2 ? "SYS_ADMIN" : "PERFMON";
 }
 
 static fdotap_error *too_paranoid(const char *what, int needed) {
     return error_with_hint(
         error_new(FDOTAP_ERR_PERMISSION, "%s is not permitted: kernel.perf_event_paranoid is %d",
-                  what, paranoid_level()),
+                  what, refusal_paranoid_level()),
         "'sudo sysctl kernel.perf_event_paranoid=%d', or run with CAP_%s (root has it)", needed,
         refusal_capability());
 }
@@ -31,7 +31,7 @@ fdotap_error *refusal_of_everything(void) {
         return NULL;
     if (errnum == EMFILE || errnum == ENFILE || errnum == ENOMEM)
         return NULL; // A shortage, not a denial.
-    if (errnum == EACCES && paranoid_level() > 2)
+    if (errnum == EACCES && refusal_paranoid_level() > 2)
         return too_paranoid("perf_event_open", 2);
     g_autofree char *status = kernel_text("/proc/self/status");
     if (status && strstr(status, "\nSeccomp:\t2"))
@@ -53,11 +53,11 @@ fdotap_error *refusal_of_everything(void) {
 
 static fdotap_error *not_permitted(const char *name, const struct perf_event_attr *attr,
                                    pid_t pid) {
-    if (pid == -1 && paranoid_level() > 0)
+    if (pid == -1 && refusal_paranoid_level() > 0)
         return too_paranoid("recording a whole machine or cgroup", 0);
     bool sees_kernel =
         !attr->exclude_kernel || attr->branch_sample_type & PERF_SAMPLE_BRANCH_KERNEL;
-    if (sees_kernel && paranoid_level() > 1) {
+    if (sees_kernel && refusal_paranoid_level() > 1) {
         g_autofree char *what = g_strdup_printf("sampling the kernel, as %s does,", name);
         return too_paranoid(what, 1);
     }

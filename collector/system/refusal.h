@@ -8,6 +8,8 @@
 fdotap_error *refusal_of_open(int errnum, const char *name, const struct perf_event_attr *attr,
                               pid_t pid);
 
+int refusal_paranoid_level(void);
+
 // The capability that allows perf events here, without its "CAP_".
 const char *refusal_capability(void);
 

@@ -43,7 +43,7 @@ def test_without_ptrace_the_timer_remains():
 def test_without_perf_events_it_fails_and_says_why():
     mode, found = diagnose(prefix=[BUILD / "tests" / "without_calls", "perf_event_open"], status=1)
     assert mode is None
-    assert "--cap-add PERFMON" in found["container limits"]["fix"]
+    assert re.search("--cap-add (PERFMON|SYS_ADMIN)", found["container limits"]["fix"])
     assert "--blind-stop" in found["look-ahead"]["fix"]
 
 
@@ -59,11 +59,24 @@ def test_the_fixes_for_a_binary_work():
     assert all(found[check]["status"] != "ok" for check in checks)
     assert "GCC" in found["producer"]["detail"]
     flags = re.findall(
-        r"(?:link|compile) with (-\S+)", " ".join(found[check]["fix"] for check in checks)
+        r"(?:link|compile)[a-z ]* with (-[^\s;]+)", " ".join(found[check]["fix"] for check in checks)
     )
     _, found = diagnose(program(*flags))
     assert all(found[check]["status"] == "ok" for check in checks)
     assert found["producer"]["fix"] == "compile with -O2"
+
+
+@pytest.mark.plain_only
+def test_the_fixes_for_a_rust_binary_work():
+    checks = ("build id", "symbols", "relocations", "debug information")
+    build = [tool("rustc"), PROGRAMS / "inlining" / "main.rs", "-o", "app"]
+    run(*build, "-Cstrip=symbols", "-Clink-arg=-Wl,--build-id=none")
+    _, found = diagnose("./app")
+    fixes = [found[check]["fix"] for check in checks]
+    assert all("-C" in fix for fix in fixes)
+    run(*build, *re.findall(r"with (?:RUSTFLAGS=)?(-C[^\s;]+)", " ".join(fixes)))
+    _, found = diagnose("./app")
+    assert all(found[check]["status"] == "ok" for check in checks)
 
 
 def test_text_for_a_binary_with_a_debug_file():
