@@ -1,4 +1,5 @@
-# Turns one --help text into a man page. Takes the variables name, summary, version and related.
+# Turns one --help text into a man page. Takes the variables name, summary, version and related,
+# and in entries the path of manual-entries.txt.
 
 function escaped(text) {
     gsub(/\\/, "\\e", text)
@@ -17,6 +18,20 @@ function begin(title) {
     print ".SH " title
     if (section == "EXAMPLES")
         print ".EX"
+}
+
+function is_for_this_page(title, commands) {
+    return commands == "*" || index(" " commands " ", " " substr(name, length("fdotap-") + 1) " ") ||
+        (name == "fdotap" && title == "ENVIRONMENT")
+}
+
+function print_entries(line, field) {
+    while ((getline line <entries) > 0) {
+        if (split(line, field, "|") != 4 || !is_for_this_page(field[1], field[2]))
+            continue
+        begin(field[1])
+        print ".TP\n\\fB" escaped(field[3]) "\\fR\n" escaped(field[4])
+    }
 }
 
 BEGIN {
@@ -82,6 +97,7 @@ section == "EXAMPLES" && sub(/^  /, "") {
 }
 
 END {
+    print_entries()
     begin("SEE ALSO")
     count = split(related, pages, " ")
     for (i = 1; i <= count; i++)

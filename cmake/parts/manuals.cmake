@@ -8,6 +8,7 @@ add_custom_command(
   OUTPUT man1/fdotap.1
   COMMAND sh ${manual_script} man1 ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:fdotap>
   DEPENDS fdotap ${manual_script} ${PROJECT_SOURCE_DIR}/packaging/help-to-man.awk
+          ${PROJECT_SOURCE_DIR}/packaging/manual-entries.txt
   VERBATIM)
 add_custom_target(manuals ALL DEPENDS man1/fdotap.1)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/man1 TYPE MAN)

@@ -149,8 +149,21 @@ def test_each_command_has_a_page_with_every_option(prefix):
         page = run(tool("man"), "--warnings", f"fdotap-{command}", env=env)
         assert not page.stderr
         assert re.search(rf"^EXAMPLES\n +fdotap {command}", page.stdout, flags=re.M)
+        assert re.search(r"^EXIT STATUS\n +0 +Success", page.stdout, flags=re.M)
+        assert ("The command's\n" in page.stdout) == (command == "record")
+        assert re.search(r"^ENVIRONMENT\n +DEBUGINFOD_URLS", page.stdout, flags=re.M)
         options = re.findall(r"--[a-z][\w-]*", run(fdotap, command, "--help").stdout)
         assert set(options) <= set(re.findall(r"--[a-z][\w-]*", page.stdout))
+
+
+def test_the_manual_names_every_variable_that_is_read(prefix):
+    folders = ("cli", "collector", "core", "report", "symbolizer", "writer")
+    code = "".join(path.read_text() for name in folders for path in (ROOT / name).rglob("*.[ch]"))
+    read = set(re.findall(r'(?:getenv\(|_VARIABLE )"(\w+)"', code))
+    assert "LLVM_BOLT" in read
+    not_for_users = {"FDOTAP_HEAP_CHANNEL", "container", "KUBERNETES_SERVICE_HOST"}
+    page = (prefix / "share/man/man1/fdotap.1").read_text()
+    assert read - not_for_users <= set(re.findall(r"^\\fB\\&(\w+)", page, flags=re.M))
 
 
 SHELLS = {
