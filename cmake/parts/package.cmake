@@ -31,8 +31,9 @@ install(FILES ${staging}/fdotap.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
 write_basic_package_version_file(${staging}/fdotap-config-version.cmake
                                  COMPATIBILITY SameMajorVersion)
 install(EXPORT fdotap-targets NAMESPACE fdotap:: DESTINATION ${package_directory})
-install(FILES cmake/package/fdotap-config.cmake cmake/package/FdotapOptimize.cmake
-              ${staging}/fdotap-config-version.cmake DESTINATION ${package_directory})
+install(FILES ${staging}/fdotap-config-version.cmake DESTINATION ${package_directory})
+install(DIRECTORY cmake/package/ DESTINATION ${package_directory}
+        FILES_MATCHING PATTERN "[Ff]dotap*.cmake")
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_SOURCE_GENERATOR "")
