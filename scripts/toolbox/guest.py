@@ -98,9 +98,12 @@ def system_image(architecture: Architecture, libraries: list[str]) -> Path:
     return folder
 
 
-def write_payload(path: Path, package: Path) -> None:
+def write_payload(path: Path, package: Path, pattern: str) -> None:
+    selection = path.with_name("only")
+    selection.write_text(pattern)
     source = ROOT / "tests/programs/recorded.c"
     with tarfile.open(path, "w") as archive:
+        archive.add(selection, "only")
         archive.add(package, "fdotap.deb")
         archive.add(ROOT / "tests/guest/checks.sh", "checks.sh")
         archive.add(build_once("app", tool("gcc"), "-O2", source, "-Wl,--emit-relocs"), "app")
@@ -132,7 +135,8 @@ def boot(name: str, image: Path, payload: Path, console_log: Path) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/test-guest")
     parser.add_argument("architecture", choices=ARCHITECTURES)
-    parser.add_argument("package", nargs="?", type=Path)
+    parser.add_argument("--package", type=Path, help="the .deb to test; by default one is built")
+    parser.add_argument("--only", default="", help="only the checks that match this expression")
     arguments = parser.parse_args()
     if arguments.architecture != platform.machine():
         parser.error(f"the package and the test program are built for {platform.machine()} here")
@@ -140,7 +144,7 @@ def main() -> int:
     image = system_image(ARCHITECTURES[arguments.architecture], dependencies_of(package))
     with tempfile.TemporaryDirectory() as scratch:
         payload, console_log = Path(scratch, "payload.tar"), Path(scratch, "console")
-        write_payload(payload, package)
+        write_payload(payload, package, arguments.only)
         lines = boot(arguments.architecture, image, payload, console_log)
         passed = sum(line.startswith("PASS ") for line in lines)
         failed = sum(line.startswith("FAIL ") for line in lines)

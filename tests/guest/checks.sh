@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Runs as root in the guest of scripts/test-guest, beside fdotap.deb and the program `app`, which is
-# tests/programs/recorded.c. It changes the whole machine, so it refuses to run anywhere else.
+# tests/programs/recorded.c. The file `only` selects checks.
+#
+# It changes the whole machine, so it refuses to run anywhere else.
 if [[ $(</proc/cmdline) != *systemd.unit=checks.service* ]]; then
     echo "checks.sh: this is not the guest of scripts/test-guest" >&2
     exit 2
@@ -150,6 +152,7 @@ lookahead_follows_a_command_to_a_new_cpu() {
 
 # Runs a check in a new folder, until its first failing command, and restores the machine.
 check() {
+    [[ $1 =~ ${only-} ]] || return 0
     local folder status
     folder=$(mktemp -d -p "$PWD")
     chmod 777 "$folder"
@@ -175,6 +178,7 @@ debians_level=$(</proc/sys/kernel/perf_event_paranoid)
 debians_mlock_kb=$(</proc/sys/kernel/perf_event_mlock_kb)
 uname -srv
 check the_package_installs
+only=$(<only)
 check debians_default_level_asks_for_sys_admin
 check the_unit_records_as_shipped
 check the_unit_records_by_lookahead_with_its_drop_in
