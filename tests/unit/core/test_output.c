@@ -70,6 +70,7 @@ static size_t entries_in(const char *folder) {
 static const char *unreachable_name;
 static bool lacks_exchange;
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): those are reserved.
 int renameat2(int from_folder, const char *from, int to_folder, const char *to, unsigned flags) {
     if (g_strcmp0(to, unreachable_name) != 0 && !(flags && lacks_exchange))
         return (int)syscall(SYS_renameat2, from_folder, from, to_folder, to, flags);
