@@ -46,12 +46,6 @@ target_compile_definitions(fdotap_settings INTERFACE
                            GLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_74)
 target_link_libraries(fdotap_settings INTERFACE PkgConfig::DEPS ${ZYDIS_LIBRARY} ${PFM_LIBRARY}
                       ${IBERTY_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
-if(FDOTAP_SANITIZERS)
-  set(sanitizers -fsanitize=${FDOTAP_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  target_compile_options(fdotap_settings INTERFACE ${sanitizers}
-                         $<$<BOOL:${FDOTAP_FUZZ}>:-fsanitize=fuzzer-no-link>)
-  target_link_options(fdotap_settings INTERFACE ${sanitizers})
-endif()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      core/*.c collector/*.c symbolizer/*.c writer/*.c report/*.c)
@@ -63,17 +57,12 @@ endif()
 # The whole library, private functions included: the program and the tests link this.
 add_library(fdotap_internal STATIC ${library_sources})
 target_link_libraries(fdotap_internal PUBLIC fdotap_settings)
-if(FDOTAP_SANITIZERS)
-  add_library(sanitizer_options OBJECT tests/support/sanitizers/options.c)
-  target_link_libraries(fdotap_internal INTERFACE sanitizer_options
-                        $<TARGET_OBJECTS:sanitizer_options>)
-endif()
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(fdotap ${cli_sources})
 target_link_libraries(fdotap PRIVATE fdotap_internal)
 
-# One file for each further product: the heap library, embedded pages, the install rules.
+# One file for each further part: the heap library, embedded pages, install rules, sanitizers.
 file(GLOB parts CONFIGURE_DEPENDS cmake/parts/*.cmake)
 foreach(part IN LISTS parts)
   include(${part})

@@ -15,6 +15,7 @@ target_link_libraries(test_support PUBLIC fdotap_internal PkgConfig::CMOCKA)
 target_compile_definitions(test_support PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # unit/core/test_cursor.c becomes the program and the test core_test_cursor.
+# GLib's own allocator would hide its containers from the sanitizers.
 find_test_sources(unit_sources unit/test_*.c)
 foreach(source IN LISTS unit_sources)
   string(REGEX REPLACE "^unit/(.*)\\.c$" "\\1" name ${source})
@@ -22,15 +23,18 @@ foreach(source IN LISTS unit_sources)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT G_SLICE=always-malloc)
 endforeach()
 
 # Programs that the end-to-end tests and the benchmarks call.
+add_custom_target(e2e_programs)
+add_dependencies(e2e_programs fdotap)
 find_test_sources(tool_sources tools/*.c)
 foreach(source IN LISTS tool_sources)
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
+  add_dependencies(e2e_programs ${name})
 endforeach()
 
 # Without libFuzzer, a fuzz target replays the files that e2e/test_fuzz_seeds.py gives it.

@@ -3,12 +3,15 @@ import shutil
 import tempfile
 
 import pytest
-from support import FDOTAP
+from support import FDOTAP, SANITIZED
 from support.crashes import watch_for_crashes
 from toolbox import MissingTool
 
 # The judges that scripts/setup does not install. Under CI=true, all others must be there.
 OPTIONAL_TOOLS = ("rustc", "cargo", "micromamba", "go")
+
+if SANITIZED:  # GLib's own allocator would hide its containers from the sanitizers.
+    os.environ["G_SLICE"] = "always-malloc"
 
 
 @pytest.hookimpl(hookwrapper=True)

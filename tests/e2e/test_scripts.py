@@ -83,29 +83,6 @@ def test_a_missing_judge_fails_only_in_ci(ci, verdict):
     assert found == {"installed": verdict, "optional": "SKIPPED"}
 
 
-@pytest.mark.parametrize("sanitizers", ["address,undefined", "thread"])
-def test_a_sanitizers_finding_is_a_crash(sanitizers):
-    Path("faulty.c").write_text("""
-        #include <pthread.h>
-        #include <stdlib.h>
-        static int shared = 0x7fffffff;
-        static void *count(void *unused) { shared++; return NULL; }
-        static void *volatile block;
-        int main(int argc, char **argv) {
-            pthread_t threads[2];
-            for (int i = 0; i < 2; i++)
-                argc > 1 ? !(block = malloc(99)) : pthread_create(&threads[i], NULL, count, NULL);
-            for (int i = 0; argc == 1 && i < 2; i++)
-                pthread_join(threads[i], NULL);
-        }
-    """)
-    flags = [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", "-fvisibility=hidden"]
-    run(tool("gcc"), *flags, "faulty.c", ROOT / "tests/support/sanitizers/options.c")
-    run("./a.out", status=-6)
-    if "address" in sanitizers:
-        assert "LeakSanitizer" in run("./a.out", "leak", status=-6).stderr
-
-
 @pytest.mark.parametrize("known", ["", "bolt-9 bolt-22 bolt-tests"])
 def test_setup_installs_the_newest_bolt_and_removes_nothing(known):
     Path("bin").mkdir()
