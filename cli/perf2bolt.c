@@ -151,12 +151,15 @@ static fdotap_error *build_from_samples(const struct request *r, fdata **ret) {
     TRY(load_recording(r, &recording));
     g_autoptr(GHashTable) options = g_hash_table_new(g_str_hash, g_str_equal);
     g_hash_table_insert(options, OPTION_BINARY, (char *)r->binary);
+    if (r->wants_samples)
+        g_hash_table_insert(options, OPTION_COUNTS, COUNTS_SAMPLES);
     if (r->ignores_build_id)
         g_hash_table_insert(options, OPTION_IGNORE_BUILD_ID, "");
     g_autoptr(writer_job) job = NULL;
     TRY(conversion_choose(recording, options, &job));
+    TRY(writer_job_check_counts(job));
     struct bolt_counts counts = {job->branches, job->ips, job->accesses,
-                                 writer_job_event_name(job)};
+                                 writer_job_event_names(job)};
     return build(r, job->binary, counts, ret);
 }
 
@@ -225,6 +228,5 @@ fdotap_error *command_perf2bolt(int argc, char **argv, int *ret_status) {
     TRY(prepare(r.output, profile, is_yaml ? yaml : NULL, &first));
     if (r.yaml_output)
         TRY(prepare(r.yaml_output, profile, yaml, &second));
-    TRY(output_commit(first));
-    return second ? output_commit(second) : NULL;
+    return output_commit_all((output *[]){first, second}, second ? 2 : 1);
 }

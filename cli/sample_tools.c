@@ -36,13 +36,6 @@ static fdotap_error *load(const struct sample_job *job, fdotap_recording **ret) 
     return is_text ? load_text(job, in, ret) : recording_load_input(in, ret);
 }
 
-static gboolean drop_branches(void *id, void *binary, void *context) {
-    struct count_table *branches = &((struct recorded_binary *)binary)->branches;
-    count_table_deinit(branches);
-    *branches = (struct count_table){0};
-    return false;
-}
-
 fdotap_error *sample_job_run(const struct sample_job *job, fdotap_converter *converter) {
     if (job->pid > UINT32_MAX)
         return error_new(FDOTAP_ERR_USAGE, "--pid %" PRIu64 " is no process id", job->pid);
@@ -51,10 +44,10 @@ fdotap_error *sample_job_run(const struct sample_job *job, fdotap_converter *con
     if (!g_str_equal(job->input, "-") && converter_overwrites(converter, job->input))
         return error_with_hint(error_new(FDOTAP_ERR_USAGE, "%s is an input too", job->output),
                                "name another file for the profile");
+    if (job->ignores_branches)
+        TRY(fdotap_converter_set(converter, OPTION_COUNTS, COUNTS_SAMPLES));
     TRY(converter_check(converter));
     g_autoptr(fdotap_recording) recording = NULL;
     TRY(load(job, &recording));
-    if (job->ignores_branches)
-        g_tree_foreach(recording->binaries, drop_branches, NULL);
     return fdotap_converter_run(converter, recording);
 }

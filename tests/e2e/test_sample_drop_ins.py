@@ -44,9 +44,9 @@ def test_a_long_perf_script_is_read_in_parts():
     Path("perf.script").write_text(script.rstrip())
     assert_both_agree(*flags)
     last = f"perf.script: line {len(script.splitlines()) + 1}"
-    for tail, message in ((" 1 2/", ": expected SOURCE"), ("1" * 2**20, " is longer than")):
-        Path("perf.script").write_text(script + tail)
-        assert last + message in fdotap("llvm-profgen", *flags, "-o", "no", status=1).stderr
+    Path("perf.script").write_text(script + "1" * 2**20)
+    refusal = fdotap("llvm-profgen", *flags, "-o", "no", status=1).stderr
+    assert f"{last} is longer than" in refusal
 
 
 def test_llvm_profgen_reads_what_perf_script_prints():

@@ -8,7 +8,7 @@
 static fdotap_error *write_fdata(writer_job *job, FILE *out) {
     struct bolt_counts counts = {job->branches, job->ips,
                                  writer_job_option(job, OPTION_LOADS) ? job->accesses : NULL,
-                                 writer_job_event_name(job)};
+                                 writer_job_event_names(job)};
     g_autoptr(fdata) profile = NULL;
     TRY(bolt_profile_build(job->binary, &counts, &profile));
     fdata_write(profile, out);

@@ -250,9 +250,12 @@ static void name_records(const struct builder *b, fdata *profile) {
 }
 
 // With perf2bolt's trailing colon. llvm-bolt scales samples by what it finds in the name.
-static void name_event(fdata *profile, const char *event) {
-    char *name = g_strconcat(event, g_str_has_suffix(event, ":") ? "" : ":", NULL);
-    g_tree_insert(profile->events, g_strdelimit(name, " \t\r\n\\", '_'), NULL);
+static void name_events(fdata *profile, const char *events) {
+    g_auto(GStrv) list = g_strsplit(events, " ", -1);
+    for (char **event = list; *event; event++) {
+        char *name = g_strconcat(*event, g_str_has_suffix(*event, ":") ? "" : ":", NULL);
+        g_tree_insert(profile->events, g_strdelimit(name, "\t\r\n\\", '_'), NULL);
+    }
 }
 
 fdotap_error *bolt_no_samples(const elf_file *binary) {
@@ -274,7 +277,7 @@ fdotap_error *bolt_profile_build(const elf_file *binary, const struct bolt_count
     if (profile->is_sampled) {
         add_samples(&b, counts->ips);
         if (counts->event)
-            name_event(profile, counts->event);
+            name_events(profile, counts->event);
     } else {
         TRY(add_branches(&b, counts->branches));
         TRY(judge_noise(&b, binary));

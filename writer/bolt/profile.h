@@ -12,7 +12,7 @@
 struct bolt_counts {
     const GArray *branches, *ips;
     const GArray *accesses; // NULL for no memory records.
-    const char *event;      // Of the samples, or NULL.
+    const char *event;      // Of the samples, or NULL. For fdata, blanks may separate several.
 };
 
 fdotap_error *bolt_profile_build(const elf_file *binary, const struct bolt_counts *counts,

@@ -3,7 +3,9 @@
 #include "core/access_limits.h"
 #include "core/log.h"
 #include "core/numbers.h"
+#include "core/sorted.h"
 #include "symbolizer/symbols.h"
+#include "writer/evidence.h"
 
 // A variable that so many traces missed is used in under 1% of the time, with 99% confidence.
 enum { COLD_NEEDS_TRACES = 500, COLD_NEEDS_ACCESSES = 100 * 1000 };
@@ -21,19 +23,15 @@ static bool can_prove_cold(const writer_job *job) {
     for (size_t i = 0; i < job->accesses->len; i++)
         add_weighted(&accesses, g_array_index(job->accesses, struct access_count, i).count, 1);
     uint64_t traces = recording_counter(job->recording, COUNTER_TRACES);
-    return MIN(traces, job->recorded->samples) >= COLD_NEEDS_TRACES &&
-           accesses >= COLD_NEEDS_ACCESSES;
+    struct evidence evidence = evidence_of(job->recording, job->recorded);
+    return MIN((double)traces, evidence.samples) >= COLD_NEEDS_TRACES &&
+           (double)accesses * evidence.share_of_counts >= COLD_NEEDS_ACCESSES;
 }
 
 static void doubt_between(struct variables *variables, uint64_t start, uint64_t end) {
-    size_t low = 0, high = variables->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (variables->all[middle].address + variables->all[middle].size <= start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_UP_TO(variables->all, variables->count, .address, start);
+    if (low && start - variables->all[low - 1].address < variables->all[low - 1].size)
+        low--;
     for (; low < variables->count && variables->all[low].address <= end; low++)
         variables->is_doubtful[low] = true;
 }
