@@ -99,6 +99,7 @@ fdotap_error *command_llvm_profgen(int argc, char **argv, int *ret_status) {
     if (r.package)
         TRY(fdotap_converter_set(converter, OPTION_DWP, r.package));
     TRY(converter_set_if(converter, OPTION_LLVM_MD5, r.md5));
+    TRY(converter_set_if(converter, OPTION_LLVM_SYMBOL_LIST, r.lists_symbols));
     TRY(converter_set_if(converter, OPTION_LLVM_NO_SYMBOL_LIST, !r.lists_symbols));
     TRY(converter_set_if(converter, OPTION_LLVM_SUM_TOTALS, r.sums_totals));
     TRY(converter_set_if(converter, OPTION_LLVM_TRIM_COLD, r.trims_cold));

@@ -117,7 +117,7 @@ def assert_clang_applies(compiler, profile, *flags):
 def test_clang_applies_it(compiler, output):
     binary = build(compiler, SHAPES)
     record(binary, "100")
-    convert(binary, *output, "profile")
+    convert(binary, *output, "profile", "--llvm-symbol-list")
     ir = assert_clang_applies(compiler, "profile")
     assert entry_count(ir, "never_called") == (-1 if "--llvm-text" in output else 0)
 
@@ -184,12 +184,24 @@ def test_plain_samples_give_estimates_and_a_warning():
     assert entry_count(ir, "left") > 10 * entry_count(ir, "right") > 10
 
 
+def test_only_a_good_recording_gets_a_symbol_list():
+    binary = build("clang", SHAPES)
+    traced = trace([binary, "100"])
+    stacks = traced.stacks()
+    for chosen, is_good in ((stacks[:20], False), (stacks * 50, True)):
+        traced.write_perf_data("perf.data", chosen)
+        notes = convert(binary, "--llvm", "profile").stderr
+        assert ("marks none as cold" in notes) != is_good
+        _, ir = compile_with("clang", "profile")
+        assert entry_count(ir, "never_called") == (0 if is_good else -1)
+
+
 def test_symbol_list_spares_code_that_ran_without_debug_information():
     second = build("clang", "-g0", "-c", "-DSECOND", PROGRAMS / "sample_mix.cpp")
     binary = build("clang", "-fno-rtti", PROGRAMS / "sample_mix.cpp", second)
     for arguments, is_listed in (((), True), (("both",), False)):
         record(binary, *arguments)
-        convert(binary, "--llvm", "profile")
+        convert(binary, "--llvm", "profile", "--llvm-symbol-list")
         shown = run(tool("llvm-profdata"), "show", "--sample", "--show-prof-sym-list", "profile")
         assert ("\n_Z10other_uniti\n" in shown.stdout) == is_listed
 

@@ -1,6 +1,7 @@
 #include "writer/family.h"
 
 #include "core/log.h"
+#include "writer/evidence.h"
 #include "writer/sample/gcc_lines.h"
 #include "writer/sample/options.h"
 #include "writer/sample/readers.h"
@@ -100,6 +101,22 @@ static fdotap_error *write_gcov(writer_job *job, FILE *out) {
     return write_profile(profile, code, out);
 }
 
+// Clang takes a listed function without samples for cold. In a short recording, or one without
+// branches, many functions that matter have none.
+static bool wants_symbol_list(const writer_job *job, const executed_code *code) {
+    if (writer_job_option(job, OPTION_LLVM_NO_SYMBOL_LIST))
+        return false;
+    if (writer_job_option(job, OPTION_LLVM_SYMBOL_LIST))
+        return true;
+    if (!code->is_estimated && evidence_of(job->recording, job->recorded).level == EVIDENCE_GOOD)
+        return true;
+    log_info(
+        "%s: the recording is not good enough to show which functions never run, so the profile "
+        "marks none as cold",
+        code->path);
+    return false;
+}
+
 static fdotap_error *write_llvm_as(writer_job *job, struct sample_encoding encoding, FILE *out) {
     const executed_code *code;
     TRY(executed_code_of(job, &code));
@@ -109,7 +126,7 @@ static fdotap_error *write_llvm_as(writer_job *job, struct sample_encoding encod
     };
     g_autoptr(sample_profile) profile = llvm_profile_of(code, recipe, encoding);
     if (encoding.format == SAMPLE_LLVM_EXTBINARY && !encoding.partial &&
-        !writer_job_option(job, OPTION_LLVM_NO_SYMBOL_LIST))
+        wants_symbol_list(job, code))
         llvm_profile_list_symbols(profile, code);
     return write_profile(profile, code, out);
 }
@@ -144,6 +161,9 @@ static const struct format_option options[] = {
     {OPTION_LLVM_MD5, NULL, "With --llvm: store hashes instead of names"},
     {OPTION_LLVM_COMPRESS, NULL, "With --llvm: compress the sections"},
     {OPTION_LLVM_PARTIAL, NULL, "With --llvm: say that code without samples need not be cold"},
+    {OPTION_LLVM_SYMBOL_LIST, NULL,
+     "With --llvm: list the functions that never ran, which Clang then takes for cold (default: "
+     "only if the recording is good)"},
     {OPTION_LLVM_NO_SYMBOL_LIST, NULL, "With --llvm: do not list the functions that never ran"},
     {OPTION_LLVM_SUM_TOTALS, NULL, "Make LLVM's totals the sums of their lines' counts"},
     {OPTION_LLVM_TRIM_COLD, NULL,

@@ -2,7 +2,9 @@
 // cloned them or promoted their indirect calls.
 #include "writer/sample/recipes.h"
 
+#include "core/log.h"
 #include "core/numbers.h"
+#include "core/text.h"
 #include "writer/sample/gcc_lines.h"
 #include "writer/sample/names.h"
 
@@ -36,14 +38,29 @@ static const char *symbol_of(const executed_code *code, const struct inline_scop
     return symbol ? symbol->name : "";
 }
 
-// g++ gives functions with internal linkage no linkage name, but their symbols have it.
+static bool have_one_stem(const char *a, const char *b) {
+    size_t length = name_stem_length(a);
+    return length == name_stem_length(b) && memcmp(a, b, length) == 0;
+}
+
+// Only the symbol tells target clones apart, and has the mangled name of a function with internal
+// linkage. But the linker may have folded the function with others.
+static const char *full_name(const executed_code *code, const struct inline_scope *scope) {
+    const char *name = inline_scope_name(scope);
+    const struct symbol *symbol =
+        scope->caller ? NULL : symbols_function_at(code->symbols, scope->function->entry);
+    if (!symbol)
+        return name;
+    for (uint32_t i = 0; i < symbol->alias_count; i++)
+        if (have_one_stem(symbol->aliases[i].name, name))
+            return symbol->aliases[i].name;
+    return !scope->linkage_name && g_str_has_prefix(symbol->name, "_Z") ? symbol->name : name;
+}
+
 static const char *name_of(struct builder *builder, const struct inline_scope *scope) {
-    const char *name = scope->linkage_name;
-    if (!name && !scope->caller && g_str_has_prefix(symbol_of(builder->code, scope), "_Z"))
-        name = symbol_of(builder->code, scope);
-    if (!name)
-        return scope->name;
-    size_t length = name_stem_length(name);
+    const char *name = full_name(builder->code, scope);
+    size_t length;
+    name = name_in_gcc(name, builder->profile->encoding.gcov_version, &length);
     return name[length] ? sample_profile_string(builder->profile, name, length) : name;
 }
 
@@ -60,6 +77,11 @@ static bool is_rejoined_part(const struct inline_scope *scope) {
 
 static bool is_in_part(const executed_code *code, const struct inline_scope *scope) {
     return strstr(symbol_of(code, scope), ".part.");
+}
+
+// In strict DWARF 2, f.cold looks like a function of its own.
+static bool is_cold_part(const executed_code *code, const struct inline_scope *scope) {
+    return g_str_has_suffix(symbol_of(code, scope), ".cold");
 }
 
 static struct sample_node *node_of(struct builder *builder, const struct inline_scope *scope) {
@@ -127,7 +149,8 @@ static void add_target(struct builder *builder, struct call_site site, const cha
 static void add_call(struct builder *builder, struct counted_branch branch) {
     const executed_code *code = builder->code;
     const struct inline_scope *callee = function_at(code, branch.target);
-    if (!callee || callee->function->entry != address_at(code, branch.target))
+    if (!callee || callee->function->entry != address_at(code, branch.target) ||
+        is_cold_part(code, callee))
         return;
     const struct source_location *from =
         branch.source == NO_INSTRUCTION ? NULL : &code->stacks->locations[branch.source];
@@ -175,7 +198,8 @@ static void estimate_heads(struct builder *builder) {
     const executed_code *code = builder->code;
     for (uint32_t i = 0; i < code->stacks->count; i++) {
         const struct inline_scope *scope = function_at(code, i);
-        if (scope && scope->function->entry == address_at(code, i) && !is_in_part(code, scope))
+        if (scope && scope->function->entry == address_at(code, i) && !is_in_part(code, scope) &&
+            !is_cold_part(code, scope))
             node_of(builder, scope)->head = executed_code_estimate_calls(code, i);
     }
 }
@@ -260,6 +284,26 @@ static void tell_twins_apart(struct builder *builder) {
     }
 }
 
+// GCC 16.2 drops the counts of functions that a unit lacks before it makes target clones, and seeks
+// those of a clone by its own name afterwards. No name gets through both steps.
+static void warn_of_target_clones(const struct builder *builder) {
+    const struct sample_node *top = &builder->profile->top;
+    for (uint32_t i = 0; i < top->child_count; i++) {
+        const char *name = top->children[i]->name;
+        size_t length = name_stem_length(name);
+        if (!name[length])
+            continue;
+        g_autofree char *default_clone = g_strdup_printf("%.*s.default", (int)length, name);
+        if (symbols_function_named(builder->code->symbols, default_clone)) {
+            g_autofree char *printable = text_printable(name);
+            log_warning("%s: GCC 16.2 finds no counts for target_clones such as %s, and takes them "
+                        "for cold; compile their files with -fprofile-partial-training",
+                        builder->code->path, printable);
+            return;
+        }
+    }
+}
+
 static bool is_useless(const struct sample_node *node, unsigned depth, void *context) {
     return !*node->name || (depth == 0 && !node->total);
 }
@@ -302,5 +346,7 @@ sample_profile *gcc_profile_of(const executed_code *code, uint32_t gcov_version)
     sample_node_remove(&profile->top, is_useless, NULL);
     if (gcov_version == 3 && !code->is_estimated)
         lift_zeros(&profile->top);
+    if (gcov_version == 3)
+        warn_of_target_clones(&builder);
     return profile;
 }

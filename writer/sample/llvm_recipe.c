@@ -1,4 +1,5 @@
-// Follows llvm-profgen in every detail, since Clang's thresholds are tuned to its counts.
+// Follows llvm-profgen in its counts, since Clang's thresholds are tuned to them. Functions are
+// named as the compiler looks them up, which llvm-profgen does not always do.
 #include "writer/sample/recipes.h"
 
 #include "core/numbers.h"
@@ -46,9 +47,10 @@ static uint32_t duplication_factor(const struct builder *builder, uint32_t discr
     return take_part(&discriminator) ?: 1;
 }
 
-static const char *name_of(struct builder *builder, const struct inline_scope *scope) {
+static const char *name_of(struct builder *builder, const struct inline_scope *scope,
+                           bool is_function) {
     const char *name = inline_scope_name(scope);
-    size_t length = name_llvm_length(name);
+    size_t length = is_function ? name_llvm_function_length(name) : name_llvm_length(name);
     return name[length] ? sample_profile_string(builder->profile, name, length) : name;
 }
 
@@ -59,7 +61,7 @@ static struct sample_node *node_of(struct builder *builder, const struct inline_
     struct sample_node *parent =
         scope->caller ? node_of(builder, scope->caller) : &builder->profile->top;
     uint64_t place = scope->caller ? place_of(builder, scope->caller, &scope->call) : 0;
-    return *node = sample_node_add_child(parent, place, name_of(builder, scope));
+    return *node = sample_node_add_child(parent, place, name_of(builder, scope, !scope->caller));
 }
 
 static struct named_function *named_function(struct builder *builder,
@@ -160,7 +162,7 @@ static void add_calls(struct builder *builder) {
         struct sample_node *caller = node_of(builder, site->scope);
         uint64_t place = place_of(builder, site->scope, &site->position);
         add_record(caller, place, 0);
-        sample_node_add_call(caller, place, target->name, branch.count);
+        sample_node_add_call(caller, place, name_of(builder, callee, false), branch.count);
     }
 }
 
@@ -171,6 +173,45 @@ static void estimate_heads(struct builder *builder) {
             instruction_at(code, i)->starts_block ? function_entered(builder, i) : NULL;
         if (scope && builder->nodes[scope->index])
             builder->nodes[scope->index]->head = executed_code_estimate_calls(code, i);
+    }
+}
+
+// Where several functions share one shortened name, LLVM applies its counts only to those whose
+// full names are in the profile's call graph. An OpenMP region or a target clone is called from
+// outside the binary, so each gets a call of count 0, on a line that stands for none.
+static void mention_full_name(struct builder *builder, const struct inline_scope *function) {
+    uint64_t place = sample_place(SAMPLE_MAX_LINE_OFFSET, 0);
+    struct sample_node *node = node_of(builder, function);
+    add_record(node, place, 0);
+    sample_node_add_call(node, place, name_of(builder, function, false), 0);
+}
+
+// Returns the set of the coroutines' names.
+static GHashTable *note_renamed_functions(struct builder *builder) {
+    GHashTable *coroutines = g_hash_table_new(g_str_hash, g_str_equal);
+    const struct inline_scope *previous = NULL;
+    for (size_t i = 0; i < builder->code->stacks->count; i++) {
+        const struct inline_scope *function =
+            instruction_at(builder->code, i)->count ? function_at(builder->code, i) : NULL;
+        if (!function || function == previous)
+            continue;
+        previous = function;
+        const char *name = inline_scope_name(function);
+        if (name_llvm_unsplit_length(name) < name_llvm_length(name))
+            g_hash_table_add(coroutines, (void *)node_of(builder, function)->name);
+        else if (name_llvm_function_length(name) < name_llvm_length(name))
+            mention_full_name(builder, function);
+    }
+    return coroutines;
+}
+
+// LLVM gives each piece of a coroutine the entry count of the whole, which it takes from the code
+// on the function's own line. Started once and resumed often, it would be cold.
+static void count_resumptions_as_entries(struct sample_node *coroutine) {
+    for (uint32_t i = 0; i < coroutine->record_count; i++) {
+        struct sample_record *record = &coroutine->records[i];
+        if (place_line(record->place) == 0)
+            record->count = MAX(record->count, coroutine->head);
     }
 }
 
@@ -205,11 +246,16 @@ sample_profile *llvm_profile_of(const executed_code *code, struct llvm_recipe re
     find_functions(&builder);
     add_instructions(&builder);
     add_calls(&builder);
+    g_autoptr(GHashTable) coroutines = note_renamed_functions(&builder);
     if (code->is_estimated)
         estimate_heads(&builder);
     sample_node_normalize(&profile->top, RECORDS_KEEP_LARGEST);
-    for (uint32_t i = 0; i < profile->top.child_count; i++)
-        raise_records_to_calls(profile->top.children[i]);
+    for (uint32_t i = 0; i < profile->top.child_count; i++) {
+        struct sample_node *function = profile->top.children[i];
+        raise_records_to_calls(function);
+        if (g_hash_table_contains(coroutines, function->name))
+            count_resumptions_as_entries(function);
+    }
     if (recipe.sums_totals)
         sample_node_sum_totals(&profile->top);
     if (recipe.trims_cold) {
@@ -220,26 +266,44 @@ sample_profile *llvm_profile_of(const executed_code *code, struct llvm_recipe re
     return profile;
 }
 
-// Clang takes a listed function without a profile for cold. So code that ran is not listed under a
-// name that the profile lacks: that of a folded twin, or of a function without debug information.
-void llvm_profile_list_symbols(sample_profile *profile, const executed_code *code) {
-    size_t count;
-    const struct symbol *functions = symbols_functions(code->symbols, &count);
-    g_autofree bool *ran = g_new0(bool, count);
+static bool has_function(const sample_profile *profile, const char *symbol) {
+    g_autofree char *name =
+        g_strndup(symbol, MIN(name_llvm_function_length(symbol), strcspn(symbol, "@")));
+    return sample_node_find(&profile->top, 0, name);
+}
+
+// The stems of the functions that ran, and that Clang will find no profile for: folded twins, and
+// those without debug information.
+static GHashTable *find_unprofiled(const sample_profile *profile, const executed_code *code) {
+    GHashTable *stems = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const struct symbol *previous = NULL;
     for (guint i = 0; i < code->instructions->len; i++) {
         if (!instruction_at(code, i)->starts_range)
             continue;
         const struct symbol *function = symbols_function_at(code->symbols, address_at(code, i));
-        if (function)
-            ran[function - functions] = true;
+        if (!function || function == previous)
+            continue;
+        previous = function;
+        for (uint32_t j = 0; j < function->alias_count; j++) {
+            const char *alias = function->aliases[j].name;
+            if (!has_function(profile, alias))
+                g_hash_table_add(stems, g_strndup(alias, name_stem_length(alias)));
+        }
     }
-    g_autoptr(GString) name = g_string_new(NULL);
+    return stems;
+}
+
+// Clang takes a listed function without a profile for cold, so none that ran may be such.
+void llvm_profile_list_symbols(sample_profile *profile, const executed_code *code) {
+    g_autoptr(GHashTable) unprofiled = find_unprofiled(profile, code);
+    size_t count;
+    const struct symbol *functions = symbols_functions(code->symbols, &count);
     for (size_t i = 0; i < count; i++) {
         for (uint32_t j = 0; !functions[i].is_plt && j < functions[i].alias_count; j++) {
             const char *alias = functions[i].aliases[j].name;
-            g_string_append_len(g_string_truncate(name, 0), alias, (gssize)name_stem_length(alias));
-            if (name->len && (!ran[i] || sample_node_find(&profile->top, 0, name->str)))
-                sample_profile_add_symbol(profile, name->str);
+            g_autofree char *stem = g_strndup(alias, name_stem_length(alias));
+            if (*stem && !g_hash_table_contains(unprofiled, stem))
+                sample_profile_add_symbol(profile, stem);
         }
     }
 }

@@ -10,6 +10,7 @@
 #define OPTION_LLVM_MD5 "llvm-md5"
 #define OPTION_LLVM_COMPRESS "llvm-compress"
 #define OPTION_LLVM_PARTIAL "llvm-partial"
+#define OPTION_LLVM_SYMBOL_LIST "llvm-symbol-list"
 #define OPTION_LLVM_NO_SYMBOL_LIST "llvm-no-symbol-list"
 #define OPTION_LLVM_SUM_TOTALS "llvm-sum-totals"
 #define OPTION_LLVM_TRIM_COLD "llvm-trim-cold"
