@@ -186,6 +186,9 @@ static fdotap_error *plan_users_event(const struct fdotap_record_options *option
             plan->left_out = request.unit_name;
         }
     }
+    // Code that runs on the other kind of core does not make it count.
+    for (size_t i = 0; plan->left_out && i < plan->requests->count; i++)
+        plan->requests->items[i].is_common = false;
     return NULL;
 }
 

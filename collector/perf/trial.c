@@ -35,8 +35,10 @@ static void take_sample(struct event_sink *sink, const struct event *event) {
 
 static bool add_event(trial *self, const event_set *set) {
     struct perf_event_attr attr = set->attr;
+    attr.disabled = false;
     attr.inherit = false;
     attr.exclude_user = false;
+    attr.exclude_host = false;
     attr.pinned = true; // Else it could wait for a counter behind the set's own events.
     attr.freq = false;
     attr.sample_period = TRIAL_PERIOD;

@@ -10,6 +10,7 @@ fi
 
 app=$PWD/app
 as_nobody=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+drop_ins=/etc/systemd/system/fdotap.service.d
 second_cpu=/sys/devices/system/cpu/cpu1/online
 # fdotap finds a CPU within two seconds, so the program works on it for longer.
 past_discovery_ms=4000
@@ -88,10 +89,17 @@ the_unit_records_as_shipped() {
     expect_service_profile timer
 }
 
+the_unit_needs_no_sys_admin_at_level_2() {
+    set_paranoid 2
+    printf '%s\n' '[Service]' {AmbientCapabilities,CapabilityBoundingSet}='~CAP_SYS_ADMIN' \
+        >$drop_ins/less.conf
+    expect_service_profile timer
+    systemctl show --value -p AmbientCapabilities fdotap | grep -v cap_sys_admin
+}
+
 the_unit_records_by_lookahead_with_its_drop_in() {
-    mkdir /etc/systemd/system/fdotap.service.d
     sed 's/redis-server/app/' /usr/share/doc/fdotap/fdotap-lookahead.conf \
-        >/etc/systemd/system/fdotap.service.d/lookahead.conf
+        >$drop_ins/lookahead.conf
     expect_service_profile lookahead
 }
 
@@ -156,6 +164,7 @@ check() {
     local folder status
     folder=$(mktemp -d -p "$PWD")
     chmod 777 "$folder"
+    mkdir $drop_ins
     started=$(date '+%F %T.%6N')
     (
         cd "$folder" || exit
@@ -169,6 +178,8 @@ check() {
         echo "FAIL ${1//_/ }"
         { tail -n 40 log && journalctl -q -u fdotap --since "$started"; } | sed 's/^/    /'
     fi
+    systemctl -q stop fdotap 2>/dev/null
+    rm -r $drop_ins
     set_paranoid "$debians_level"
     echo "$debians_mlock_kb" >/proc/sys/kernel/perf_event_mlock_kb
     echo 1 >$second_cpu
@@ -181,6 +192,7 @@ check the_package_installs
 only=$(<only)
 check debians_default_level_asks_for_sys_admin
 check the_unit_records_as_shipped
+check the_unit_needs_no_sys_admin_at_level_2
 check the_unit_records_by_lookahead_with_its_drop_in
 check an_ordinary_user_records_by_lookahead
 check doctor_names_that_mode

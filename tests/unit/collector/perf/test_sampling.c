@@ -371,6 +371,15 @@ static void test_raw_code_stays_on_its_kind_of_core(void **state) {
     assert_null(scripted_sampler(1, false));
 }
 
+// The scripted kernel runs our own thread on the big core, where a trial of this event is silent.
+static void test_event_of_the_other_kind_of_core(void **state) {
+    g_auto(rig) self = {0};
+    const struct fdotap_record_options options = {.event = "cpu_atom/event=0xc4,umask=0xc0/"};
+    assert_ok(rig_open(&self, &raptor_lake, options));
+    assert_null(scripted_sampler(0, false));
+    assert_int_equal(scripted_sampler(1, false)->attr.config, 0xc0c4);
+}
+
 // Linux allows 129 pages for each CPU, and RLIMIT_MEMLOCK, which is 16 or 2048 pages by default.
 static void test_all_rings_fit_on_any_number_of_cpus(void **state) {
     struct rlimit files;
@@ -570,6 +579,7 @@ int main(void) {
         cmocka_unit_test(test_libpfm_name),
 #endif
         cmocka_unit_test(test_frequency_is_capped),
+        cmocka_unit_test(test_event_of_the_other_kind_of_core),
         cmocka_unit_test(test_raw_code_stays_on_its_kind_of_core),
         cmocka_unit_test(test_all_rings_fit_on_any_number_of_cpus),
         cmocka_unit_test(test_a_cpu_that_comes_back_or_appears_is_recorded),
