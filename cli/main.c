@@ -18,6 +18,7 @@ static const struct command {
     {"report", command_report, "Tell what a recording holds, and whether it is enough"},
     {"show", command_show, "Print a profile"},
     {"diff", command_diff, "Tell how far two recordings or profiles agree"},
+    {"check", command_check, "Tell how much of a stored profile still fits a new build"},
     {"doctor", command_doctor, "Check what this machine and a binary allow"},
     {"perf2bolt", command_perf2bolt, "Write a BOLT profile, with the flags of perf2bolt", true},
     {"create_gcov", command_create_gcov, "Write a GCC profile, with the flags of create_gcov",
