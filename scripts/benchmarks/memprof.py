@@ -37,12 +37,12 @@ def build_ninja(*flags: str) -> Path:
     return build_once("ninja", tool("clang++"), *FLAGS, *flags, unit, apart)
 
 
-def write_project(directory: Path) -> None:
+def write_project(directory: Path, libraries: int = LIBRARIES) -> None:
     """A manifest as CMake or GN would write it. Only the target `part` is built."""
     choose = random.Random(1)
     lines = ["rule cxx", "  command = c++ $defines $includes -c $in -o $out"]
     lines += ["rule ar", "  command = ar rcs $out $in", "rule wait", "  command = sleep 1"]
-    for library in range(LIBRARIES):
+    for library in range(libraries):
         folder = f"components/area{library % 40}/library{library}"
         defines = " ".join(
             f"-DFEATURE_{choose.randrange(999)}" for _ in range(choose.randrange(20))

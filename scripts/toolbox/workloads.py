@@ -106,6 +106,12 @@ def taken_branches(command: Command) -> int:
         return int(cached.read_text())
 
 
+def instructions(command: Command) -> int:
+    """Of the whole process, by cachegrind."""
+    counts = _counts_of(command, "cachegrind", "--cache-sim=no")
+    return int(re.findall(rb"^summary: (\d+)", counts, re.M)[0])
+
+
 def native_ns_per_instruction(subject: Subject) -> float:
     """Of a short training run, whose instructions Valgrind counts once."""
     binary = subject.build()
@@ -113,7 +119,6 @@ def native_ns_per_instruction(subject: Subject) -> float:
     # The folder of a cached build is named after its content.
     with cache_entry(f"instructions/{binary.parent.name}-{command[-1]}") as cached:
         if not cached.exists():
-            counts = _counts_of(command, "cachegrind", "--cache-sim=no")
-            cached.write_bytes(re.findall(rb"^summary: (\d+)", counts, re.M)[0])
-        instructions = int(cached.read_text())
-    return statistics.median(measure(command).seconds for _ in range(3)) * 1e9 / instructions
+            cached.write_text(str(instructions(command)))
+        count = int(cached.read_text())
+    return statistics.median(measure(command).seconds for _ in range(3)) * 1e9 / count

@@ -16,6 +16,7 @@ static const struct {
     {"perf_event_open", SYS_perf_event_open},
     {"process_vm_readv", SYS_process_vm_readv},
     {"ptrace", SYS_ptrace},
+    {"unshare", SYS_unshare},
 };
 
 static int deny(unsigned number) {

@@ -1,6 +1,8 @@
-#include "cli/optimize.h"
+#include "cli/optimize/input.h"
 
+#include "cli/optimize/cleanup.h"
 #include "core/fd.h"
+#include "core/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,8 +53,7 @@ static fdotap_error *start_copier(replayed_input *input) {
     dup2(ends[0], STDIN_FILENO);
     close(ends[0]);
     input->command_pipe = ends[1];
-    input->copier = g_thread_new("input", copy_input, input);
-    return NULL;
+    return thread_start("input", copy_input, input, &input->copier);
 }
 
 fdotap_error *replayed_input_start(replayed_input **ret) {
@@ -92,6 +93,7 @@ void replayed_input_free(replayed_input *input) {
     stop_copier(input);
     fd_clear(&input->file);
     fd_clear(&input->source);
+    fd_clear(&input->command_pipe);
     fd_clear(&input->stop);
     g_free(input);
 }
