@@ -1,6 +1,6 @@
 #include "tests/support/scripted_kernel.h"
 
-#include "collector/import/perf_data/reader.h"
+#include "collector/import/perf_data/stream.h"
 #include "collector/system/pmu.h"
 #include "core/bytes.h"
 #include "core/numbers.h"
@@ -404,14 +404,16 @@ static struct split_record split(const struct queued_record *record) {
     return parts;
 }
 
-static void queue_record(const struct perf_event_attr *attr, const void *bytes, size_t size,
-                         void *context) {
+static enum stream_verdict queue_record(void *context, const struct file_event *event,
+                                        const void *bytes, size_t size) {
+    const struct perf_event_attr *attr = &event->attr;
     struct queued_record record = {attr->sample_type, 0, attr->sample_id_all,
                                    g_bytes_new(bytes, size)};
     record.time = split(&record).values[__builtin_ctzll(PERF_SAMPLE_TIME)];
     if (!(attr->sample_type & PERF_SAMPLE_TIME))
         record.time = script.records->len + 1;
     g_array_append_val(script.records, record);
+    return STREAM_GO_ON;
 }
 
 static int compare_times(const void *a, const void *b) {
@@ -422,7 +424,10 @@ static int compare_times(const void *a, const void *b) {
 void scripted_kernel_load(const char *path, uint32_t pid) {
     g_autoptr(input) in = NULL;
     assert_ok(input_open(path, &in));
-    assert_ok(perf_data_walk(in, queue_record, NULL));
+    struct metadata meta;
+    metadata_init(&meta);
+    assert_ok(perf_data_stream(in, &meta, &(struct stream_visitor){.record = queue_record}));
+    metadata_deinit(&meta);
     g_array_sort(script.records, compare_times);
     script.pid = pid;
 }
