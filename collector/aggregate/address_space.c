@@ -9,68 +9,56 @@
 // Generated code gets half of the room, so that it cannot crowd out a library that comes later.
 enum { MAX_RANGES = 1 << 16, MAX_FILELESS_CODE = MAX_RANGES / 2 };
 
-struct range {
-    struct mapped_code span;
-    struct mapped_file *file; // NULL for data, and for code that has no file.
-    bool is_code, is_program, is_excluded;
-    enum data_region region; // Of data. REGION_STATIC means: part of the file with `path_hash`.
-    unsigned path_hash;
-};
-
-static struct range *range_at(const GArray *ranges, size_t index) {
-    return &g_array_index(ranges, struct range, index);
-}
-
 static uint64_t end_of(const struct range *range) {
     return range->span.start + range->span.size;
 }
 
 static void release_range(void *data) {
     struct range *range = data;
-    if (range->file)
-        range->file->mappings--;
+    if (!range->file)
+        return;
+    g_assert(range->file->mappings > 0);
+    range->file->mappings--;
 }
 
-static void insert_range(GArray *ranges, size_t index, struct range range) {
+static void insert_range(range_array *ranges, size_t index, struct range range) {
     if (range.file)
         range.file->mappings++;
-    g_array_insert_val(ranges, index, range);
+    g_array_insert_val(&ranges->raw, index, range);
 }
 
 void address_space_init(struct address_space *space) {
-    *space = (struct address_space){g_array_new(false, false, sizeof(struct range)),
-                                    g_array_new(false, false, sizeof(struct range))};
-    g_array_set_clear_func(space->code, release_range);
+    *space = (struct address_space){.code = range_array_new(), .data = range_array_new()};
+    g_array_set_clear_func(&space->code->raw, release_range);
 }
 
 void address_space_deinit(struct address_space *space) {
-    g_array_unref(space->code);
-    g_array_unref(space->data);
+    range_array_free(space->code);
+    range_array_free(space->data);
 }
 
 void address_space_reset(struct address_space *space, const struct address_space *parent) {
-    g_array_set_size(space->code, 0);
-    g_array_set_size(space->data, 0);
+    g_array_set_size(&space->code->raw, 0);
+    g_array_set_size(&space->data->raw, 0);
     space->has_program = parent && parent->has_program;
     if (!parent)
         return;
-    for (size_t i = 0; i < parent->code->len; i++)
-        insert_range(space->code, i, *range_at(parent->code, i));
-    g_array_append_vals(space->data, parent->data->data, parent->data->len);
+    for (size_t i = 0; i < parent->code->count; i++)
+        insert_range(space->code, i, parent->code->items[i]);
+    g_array_append_vals(&space->data->raw, parent->data->items, parent->data->count);
 }
 
 // The index of the first range that ends after `address`.
-static size_t first_after(const GArray *ranges, uint64_t address) {
-    size_t started =
-        COUNT_UP_TO((const struct range *)ranges->data, ranges->len, .span.start, address);
-    bool is_inside = started > 0 && end_of(range_at(ranges, started - 1)) > address;
+static size_t first_after(const range_array *ranges, uint64_t address) {
+    size_t started = COUNT_UP_TO(ranges->items, ranges->count, .span.start, address);
+    bool is_inside = started > 0 && end_of(&ranges->items[started - 1]) > address;
     return is_inside ? started - 1 : started;
 }
 
-static struct range *find_range(const GArray *ranges, uint64_t address) {
+static struct range *find_range(const range_array *ranges, uint64_t address) {
     size_t index = first_after(ranges, address);
-    return index < ranges->len && range_at(ranges, index)->span.start <= address
-               ? range_at(ranges, index)
+    return index < ranges->count && ranges->items[index].span.start <= address
+               ? &ranges->items[index]
                : NULL;
 }
 
@@ -83,12 +71,12 @@ static struct range clipped(struct range range, uint64_t start, uint64_t end) {
 }
 
 // Makes `address` a border between ranges, and returns the index of the first one from there.
-static size_t split_at(GArray *ranges, uint64_t address) {
+static size_t split_at(range_array *ranges, uint64_t address) {
     size_t index = first_after(ranges, address);
-    if (index == ranges->len || range_at(ranges, index)->span.start >= address)
+    if (index == ranges->count || ranges->items[index].span.start >= address)
         return index;
-    struct range whole = *range_at(ranges, index);
-    *range_at(ranges, index) = clipped(whole, 0, address);
+    struct range whole = ranges->items[index];
+    ranges->items[index] = clipped(whole, 0, address);
     insert_range(ranges, index + 1, clipped(whole, address, UINT64_MAX));
     return index + 1;
 }
@@ -98,19 +86,19 @@ static size_t room_for(const struct range *range) {
 }
 
 // Where there is no room to cut a range in two, its second part is forgotten.
-static size_t unmap(GArray *ranges, uint64_t start, uint64_t end) {
-    size_t before = ranges->len;
+static size_t unmap(range_array *ranges, uint64_t start, uint64_t end) {
+    size_t before = ranges->count;
     size_t first = split_at(ranges, start);
-    g_array_remove_range(ranges, first, split_at(ranges, end) - first);
-    if (ranges->len > before && ranges->len > room_for(range_at(ranges, first)))
-        g_array_remove_index(ranges, first);
+    g_array_remove_range(&ranges->raw, first, split_at(ranges, end) - first);
+    if (ranges->count > before && ranges->count > room_for(&ranges->items[first]))
+        g_array_remove_index(&ranges->raw, first);
     return first;
 }
 
 // A range without room still ends what it covers, so that its samples go to no other binary.
-static void replace(GArray *ranges, struct range range) {
+static void replace(range_array *ranges, struct range range) {
     size_t index = unmap(ranges, range.span.start, end_of(&range));
-    if (ranges->len < room_for(&range))
+    if (ranges->count < room_for(&range))
         insert_range(ranges, index, range);
 }
 
@@ -121,8 +109,8 @@ static bool fills_huge_pages(const struct range *range) {
 // A hugepage loader copies code and maps anonymous memory over it. A program is never unloaded, so
 // over its code that is the only explanation; a library may have gone and left room for a JIT.
 static bool covers_moved_code(const struct address_space *space, const struct range *fresh) {
-    for (size_t i = first_after(space->code, fresh->span.start); i < space->code->len; i++) {
-        const struct range *old = range_at(space->code, i);
+    for (size_t i = first_after(space->code, fresh->span.start); i < space->code->count; i++) {
+        const struct range *old = &space->code->items[i];
         if (old->span.start >= end_of(fresh))
             break;
         if (old->file &&
@@ -254,9 +242,9 @@ bool address_space_is_excluded(const struct address_space *space, uint64_t addre
 }
 
 void address_space_list_binaries(const struct address_space *space, GHashTable *set) {
-    for (size_t i = 0; i < space->code->len; i++)
-        if (range_at(space->code, i)->file)
-            g_hash_table_add(set, range_at(space->code, i)->span.binary);
+    for (size_t i = 0; i < space->code->count; i++)
+        if (space->code->items[i].file)
+            g_hash_table_add(set, space->code->items[i].span.binary);
 }
 
 // Whether `address` is in the image that `code` is part of, going by the file's own headers.
@@ -290,8 +278,8 @@ enum data_region address_space_find_data(const struct address_space *space, uint
     const struct range *data = find_range(space->data, address);
     // A binary's data lies just above or just below its code.
     size_t above = first_after(space->code, address);
-    for (size_t i = above - (above > 0); i <= above && i < space->code->len; i++) {
-        const struct range *code = range_at(space->code, i);
+    for (size_t i = above - (above > 0); i <= above && i < space->code->count; i++) {
+        const struct range *code = &space->code->items[i];
         if (!code->file)
             continue;
         uint64_t offset = address - code->span.start + code->span.offset;

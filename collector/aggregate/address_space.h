@@ -2,10 +2,20 @@
 #pragma once
 
 #include "collector/aggregate/process_table.h"
+#include "core/array.h"
+
+struct range {
+    struct mapped_code span;
+    struct mapped_file *file; // NULL for data, and for code that has no file or is excluded.
+    bool is_code, is_program, is_excluded;
+    enum data_region region; // Of data. REGION_STATIC means: part of the file with `path_hash`.
+    unsigned path_hash;
+};
+DEFINE_ARRAY(range_array, struct range);
 
 struct address_space {
-    GArray *code, *data; // Of ranges in order of address, never overlapping.
-    bool has_program;    // Until then, the next file mapped is the executable.
+    range_array *code, *data; // In order of address, never overlapping.
+    bool has_program;         // Until then, the next file mapped is the executable.
 };
 
 void address_space_init(struct address_space *space);

@@ -23,6 +23,7 @@ struct mapped_files {
 
 static void free_file(void *data) {
     struct mapped_file *file = data;
+    g_assert(file->mappings == 0);
     fd_clear(&file->fd);
     g_free(file->path);
     g_free(file);

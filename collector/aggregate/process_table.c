@@ -38,7 +38,11 @@ static void free_process(void *data) {
 
 process_table *process_table_new(mapped_files *files, bool is_live) {
     process_table *table = g_new(process_table, 1);
-    *table = (process_table){files, is_live, g_hash_table_new_full(NULL, NULL, NULL, free_process)};
+    *table = (process_table){
+        .files = files,
+        .is_live = is_live,
+        .by_pid = g_hash_table_new_full(NULL, NULL, NULL, free_process),
+    };
     return table;
 }
 
@@ -59,8 +63,8 @@ static struct process *get_process(process_table *table, uint32_t pid) {
     if (process)
         return process;
     process = g_new(struct process, 1);
-    *process =
-        (struct process){pid, .threads = g_hash_table_new(NULL, NULL), .has_main_thread = true};
+    *process = (struct process){
+        .pid = pid, .threads = g_hash_table_new(NULL, NULL), .has_main_thread = true};
     address_space_init(&process->space);
     g_hash_table_insert(table->by_pid, GUINT_TO_POINTER(pid), process);
     return process;

@@ -247,7 +247,9 @@ static fdotap_error *attach_again(recorder *self) {
     self->modes |= sources_modes(self->all);
     sources_free(self->all);
     self->all = fresh;
-    return sources_open(self->all, self->watched);
+    g_autoptr(fdotap_error) err = sources_open(self->all, self->watched);
+    // It is no failure that the target has ended meanwhile.
+    return target_has_ended(self->watched) ? NULL : g_steal_pointer(&err);
 }
 
 static fdotap_error *follow_set_id(recorder *self, uint64_t now) {
@@ -297,23 +299,31 @@ static fdotap_error *run(recorder *self) {
     }
 }
 
+static void measure_cpu_times(recorder *self) {
+    struct run_facts *facts = &self->facts;
+    struct cpu_times first = self->first_cpu_times, last;
+    // A descendant that a stranger has reaped takes its time out of the sum.
+    facts->has_cpu_times = facts->has_cpu_times && target_cpu_times(self->watched, &last) &&
+                           last.user >= first.user && last.system >= first.system;
+    if (facts->has_cpu_times)
+        facts->cpu_times = (struct cpu_times){.user = last.user - first.user,
+                                              .system = last.system - first.system};
+}
+
 static void gather_facts(recorder *self) {
     struct run_facts *facts = &self->facts;
     note_closed_program(self, set_id_watch_missed(self->set_id));
-    struct cpu_times last;
-    facts->has_cpu_times = facts->has_cpu_times && target_cpu_times(self->watched, &last);
-    if (facts->has_cpu_times) {
-        facts->cpu_times.user = last.user - self->first_cpu_times.user;
-        facts->cpu_times.system = last.system - self->first_cpu_times.system;
-    }
-    if (facts->samples_before_filter || !self->watched->pids->len ||
-        !target_has_ended(self->watched))
+    measure_cpu_times(self);
+    if (facts->samples_before_filter || !self->watched->pids->len)
         return;
+    bool has_ended = target_has_ended(self->watched);
     g_autoptr(GArray) pids = target_processes(self->watched);
     for (size_t i = 0; i < pids->len; i++) {
         pid_t pid = g_array_index(pids, pid_t, i);
         struct procfs_stat state;
-        facts->orphans += procfs_read_stat(pid, pid, &state) && state.memory_size;
+        facts->orphans += has_ended && procfs_read_stat(pid, pid, &state) && state.memory_size;
+        if (!facts->closed_program && procfs_is_denied(pid))
+            facts->closed_program = procfs_status(pid, "Name");
     }
 }
 

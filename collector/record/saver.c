@@ -102,6 +102,7 @@ static bool has_binaries(const fdotap_recording *recording) {
 static fdotap_error *rotate(saver *self) {
     const struct fdotap_record_options *options = self->options;
     absorb(self);
+    g_assert(self->counts);
     if (has_binaries(self->counts))
         TRY(rotation_write(options->rotate_directory, options->disk_limit, self->counts));
     retire_counts(self);

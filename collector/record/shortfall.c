@@ -42,7 +42,9 @@ static char *why_not_sampled(const fdotap_recording *recording, const struct run
     bool is_idle = facts->has_cpu_times && user + system < ENOUGH_SECONDS;
     bool is_filtered = options->only_commands || options->only_binaries;
     if (facts->closed_program)
-        return g_strdup_printf("the kernel kept %s from being recorded", facts->closed_program);
+        return g_strdup_printf("the kernel kept %s from being recorded, as it does every process "
+                               "that is another user's or not dumpable",
+                               facts->closed_program);
     if (is_filtered && (facts->samples_before_filter || !is_idle))
         return g_strdup("no process that was seen to run matches --only-command and --only-binary");
     if (recording_counter(recording, COUNTER_LOST))

@@ -208,14 +208,20 @@ bool target_has_ended(target *watched) {
 
 bool target_cpu_times(const target *watched, struct cpu_times *ret) {
     *ret = (struct cpu_times){0};
-    for (size_t i = 0; i < watched->pids->len; i++) {
-        struct cpu_times times;
-        if (!procfs_read_cpu_times(g_array_index(watched->pids, pid_t, i), &times))
+    if (!watched->pids->len)
+        return false;
+    for (size_t i = 0; i < watched->pids->len; i++)
+        if (!procfs_exists(g_array_index(watched->pids, pid_t, i)))
             return false;
-        ret->user += times.user;
-        ret->system += times.system;
+    g_autoptr(GArray) pids = target_processes(watched);
+    for (size_t i = 0; i < pids->len; i++) {
+        struct cpu_times times;
+        if (procfs_read_cpu_times(g_array_index(pids, pid_t, i), &times)) {
+            ret->user += times.user;
+            ret->system += times.system;
+        }
     }
-    return watched->pids->len > 0;
+    return true;
 }
 
 void target_result(target *watched, struct fdotap_record_result *result) {

@@ -46,7 +46,8 @@ void target_descriptors(const target *watched, GArray *descriptors);
 // Whether the command, or every process that was named, has exited. It reaps nothing.
 bool target_has_ended(target *watched);
 
-// The CPU time so far of the command or the named processes. False if it cannot be known.
+// The CPU time so far of the command or the named processes, with their descendants. False if it
+// cannot be known: for other targets, and once one of those processes has been reaped.
 bool target_cpu_times(const target *watched, struct cpu_times *ret);
 
 // Reaps a command that has ended. Call it only once no source is tracing.

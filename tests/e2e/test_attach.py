@@ -120,7 +120,7 @@ def test_another_users_process_is_refused_with_the_reason():
         command = [tool("setpriv"), *NOBODY, "./fdotap", "record", "-p", service.pid]
         said = run(*command, status=1).stderr
     assert re.search("another user's|perf_event_paranoid is [34]", said)
-    assert "CAP_PERFMON" in said
+    assert re.search("CAP_(PERFMON|SYS_ADMIN)", said)
 
 
 def record_namespace(*recorder):

@@ -155,8 +155,8 @@ def test_an_empty_recording_names_its_mode_and_its_cause(mode):
 def test_a_denied_perf_event_open_is_explained_and_runs_nothing():
     without = BUILD / "tests" / "without_calls"
     result = run(without, "perf_event_open", FDOTAP, "record", "--", "touch", "ran", status=1)
-    for words in ["seccomp", "--cap-add PERFMON", "--blind-stop", "EINTR"]:
-        assert words in result.stderr
+    for words in ["seccomp", "--cap-add (PERFMON|SYS_ADMIN)", "--blind-stop", "EINTR"]:
+        assert re.search(words, result.stderr)
     assert os.listdir() == []
 
 

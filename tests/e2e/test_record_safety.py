@@ -16,6 +16,7 @@ from support.recorded import (
     make_work,
     program,
     recording,
+    stop,
     wait_until,
 )
 
@@ -161,6 +162,12 @@ def test_a_program_that_goes_into_the_background_is_not_called_idle():
         assert "processes in the background" in recorder.stderr.read()
 
 
-def test_a_busy_program_without_samples_is_not_called_idle():
-    said = fdotap("record", *TIMER, "-c", "10000000000", "--", program(), "spin", 300).stderr
+def test_a_busy_worker_without_samples_is_not_called_idle():
+    command = ["sh", "-c", '"$@"; :', "sh", program(), "serve", 100]
+    with recording(*TIMER, "-c", "10000000000", "--", *command) as recorder:
+        assert recorder.stdout.readline() == "ready\n"
+        make_work(recorder)
+        stop(recorder)
+        recorder.stdin.close()
+        said = recorder.stderr.read()
     assert "no binary has samples" in said and "too short" not in said
