@@ -81,6 +81,8 @@ static void run_binaries(aggregator *counts, unsigned first, unsigned count) {
 
 static void test_binaries_that_are_gone_take_no_memory(void **state) {
     enum { EACH = 200, INTERVALS = 50, WARM_UP = 5, SLACK = 256 << 10 };
+    if (!bytes_in_use())
+        skip(); // A sanitizer's allocator keeps no such figures.
     g_autoptr(aggregator) counts = aggregator_new(&(struct aggregator_options){0});
     size_t warm = 0;
     for (unsigned i = 0; i < INTERVALS; i++) {
@@ -88,8 +90,6 @@ static void test_binaries_that_are_gone_take_no_memory(void **state) {
         if (i == WARM_UP)
             warm = bytes_in_use();
     }
-    if (!warm)
-        skip(); // A sanitizer's allocator keeps no such figures.
     assert_in_range(bytes_in_use(), 0, warm + SLACK);
 }
 
