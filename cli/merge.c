@@ -1,11 +1,11 @@
 #include "cli/cli.h"
 
 #include "cli/merge_inputs.h"
-#include "cli/merge_threads.h"
 #include "collector/import/load.h"
 #include "core/log.h"
 #include "core/output.h"
 #include "writer/profile_file.h"
+#include "writer/profile_sum.h"
 
 enum { KEY_WEIGHTED = 256, KEY_SKIP };
 
@@ -19,7 +19,7 @@ static const struct argp_option options[] = {
 
 struct arguments {
     const char *output_path;
-    GArray *plain, *weighted, *lists; // struct merge_input, with directories as they are.
+    merge_inputs *plain, *weighted, *lists; // With directories as they are.
     bool skips_corrupt;
 };
 
@@ -36,16 +36,16 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         return 0;
     case KEY_WEIGHTED:
         usage_check(state, parse_weighted_input(argument, &weight, &path));
-        merge_inputs_append(arguments->weighted, path, weight);
+        merge_inputs_put(arguments->weighted, path, weight);
         return 0;
     case 'f':
     case ARGP_KEY_ARG:
-        merge_inputs_append(key == 'f' ? arguments->lists : arguments->plain, argument, 1);
+        merge_inputs_put(key == 'f' ? arguments->lists : arguments->plain, argument, 1);
         return 0;
     case ARGP_KEY_END:
         if (!arguments->output_path)
             argp_error(state, "name the output with -o FILE");
-        if (!arguments->plain->len && !arguments->weighted->len && !arguments->lists->len)
+        if (!arguments->plain->count && !arguments->weighted->count && !arguments->lists->count)
             argp_error(state, "name the files to merge");
         return 0;
     default:
@@ -55,16 +55,15 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
 
 // Either recordings or profiles of one format.
 typedef struct sum {
+    const struct profile_reader *reader; // NULL for recordings.
     fdotap_recording *recording;
-    const struct profile_reader *reader;
-    void *profile;
+    profile_sum *profiles;
     size_t inputs;
 } sum;
 
 static void sum_clear(sum *total) {
     fdotap_recording_free(total->recording);
-    if (total->profile)
-        total->reader->free_sum(total->profile);
+    profile_sum_free(total->profiles);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sum, sum_clear)
 
@@ -72,30 +71,34 @@ static const char *kind_name(const struct profile_reader *reader) {
     return reader ? reader->name : "recording";
 }
 
-static fdotap_error *add_input(sum *total, const struct merge_input *file) {
+static fdotap_error *add_recording(sum *total, input *in, uint64_t weight) {
+    g_autoptr(fdotap_recording) recording = NULL;
+    TRY(recording_load_input(in, &recording));
+    return fdotap_recording_merge(total->recording, recording, weight);
+}
+
+static fdotap_error *add_input(sum *total, const struct weighted_input *file) {
     g_autoptr(input) in = NULL;
     TRY(input_open(file->path, &in));
     const struct profile_reader *reader = NULL;
-    if (!recording_input_recognized(in) && !(reader = profile_reader_for(in)))
-        return profile_unrecognized(in);
-    if (total->inputs && reader != total->reader)
+    if (!recording_input_recognized(in)) {
+        reader = profile_reader_for(in);
+        if (!reader)
+            return profile_unrecognized(in);
+    }
+    if (!total->inputs) { // The first input that can be read sets the kind.
+        sum_clear(total);
+        *total = (sum){.reader = reader,
+                       .recording = reader ? NULL : fdotap_recording_new(),
+                       .profiles = reader ? profile_sum_new(reader) : NULL};
+    }
+    if (reader != total->reader)
         return error_with_hint(error_new(FDOTAP_ERR_MISMATCH,
                                          "%s: its kind is %s, but that of the inputs before is %s",
                                          in->name, kind_name(reader), kind_name(total->reader)),
                                "merge recordings, or profiles of one format");
-    if (total->profile && reader != total->reader) // Left by an input that was skipped.
-        total->reader->free_sum(g_steal_pointer(&total->profile));
-    total->reader = reader;
-    if (reader) {
-        g_autoptr(GBytes) contents = NULL;
-        TRY(input_contents(in, &contents));
-        TRY(error_in(reader->add(&total->profile, contents, file->weight), "%s", in->name));
-    } else {
-        g_autoptr(fdotap_recording) recording = NULL;
-        TRY(recording_load_input(in, &recording));
-        total->recording = total->recording ?: fdotap_recording_new();
-        TRY(fdotap_recording_merge(total->recording, recording, file->weight));
-    }
+    TRY(reader ? profile_sum_add(total->profiles, in, file->weight)
+               : add_recording(total, in, file->weight));
     total->inputs++;
     return NULL;
 }
@@ -106,22 +109,20 @@ static fdotap_error *write_sum(const sum *total, const char *path) {
                                "name at least one recording or profile that can be read");
     if (total->recording)
         return fdotap_recording_save(total->recording, path);
-    g_autoptr(output) out = NULL;
-    TRY(output_open(path, OUTPUT_SHARED, &out));
-    TRY(error_in(total->reader->write(total->profile, output_stream(out)), "%s", path));
-    return output_commit(out);
+    return profile_sum_save(total->profiles, path);
 }
 
-static fdotap_error *merge(const struct arguments *arguments, const GArray *inputs) {
+static fdotap_error *merge(const struct arguments *arguments, const merge_inputs *inputs) {
     g_auto(sum) total = {0};
-    g_autofree bool *is_done = g_new0(bool, inputs->len);
-    for (size_t i = 0; i < inputs->len; i++) {
-        if (i == 1 && total.profile)
-            total.inputs += merge_on_threads(total.reader, total.profile, inputs, i, is_done);
+    g_autofree bool *is_done = g_new0(bool, inputs->count);
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (i == 1 && total.inputs && total.profiles)
+            total.inputs += profile_sum_add_many(total.profiles, inputs->items + i,
+                                                 inputs->count - i, is_done + i);
         if (is_done[i])
             continue;
-        log_progress("merging %zu of %u", i + 1, inputs->len);
-        fdotap_error *err = add_input(&total, &g_array_index(inputs, struct merge_input, i));
+        log_progress("merging %zu of %u", i + 1, inputs->count);
+        fdotap_error *err = add_input(&total, &inputs->items[i]);
         if (err && err->code == FDOTAP_ERR_MISMATCH)
             return err;
         if (err && !arguments->skips_corrupt)
@@ -132,7 +133,15 @@ static fdotap_error *merge(const struct arguments *arguments, const GArray *inpu
         fdotap_error_free(err);
     }
     TRY(write_sum(&total, arguments->output_path));
-    log_info("merged %zu of %u inputs into %s", total.inputs, inputs->len, arguments->output_path);
+    log_info("merged %zu of %u inputs into %s", total.inputs, inputs->count,
+             arguments->output_path);
+    return NULL;
+}
+
+static fdotap_error *add_all(merge_inputs *inputs, const merge_inputs *named,
+                             const char *output_path) {
+    for (size_t i = 0; i < named->count; i++)
+        TRY(merge_inputs_add(inputs, named->items[i].path, named->items[i].weight, output_path));
     return NULL;
 }
 
@@ -141,20 +150,15 @@ fdotap_error *command_merge(int argc, char **argv, int *ret_status) {
         options, parse, "-o FILE [INPUT...]",
         "Adds up recordings and perf.data files, or profiles of one format. A directory stands for "
         "the files in it.\vExample:\n  fdotap merge -o all.rec hosts/ --weighted-input 3,peak.rec"};
-    g_autoptr(GArray) plain = merge_inputs_new(), weighted = merge_inputs_new();
-    g_autoptr(GArray) lists = merge_inputs_new(), inputs = merge_inputs_new();
+    g_autoptr(merge_inputs) plain = merge_inputs_create(), weighted = merge_inputs_create();
+    g_autoptr(merge_inputs) lists = merge_inputs_create(), inputs = merge_inputs_create();
     struct arguments arguments = {.plain = plain, .weighted = weighted, .lists = lists};
     parse_arguments(&parser, argc, argv, 0, &arguments);
     TRY(output_check(arguments.output_path));
     // In llvm-profdata's order: where instrumented profiles conflict, the first one wins.
-    for (size_t i = 0; i < plain->len + weighted->len; i++) {
-        const struct merge_input *each =
-            i < plain->len ? &g_array_index(plain, struct merge_input, i)
-                           : &g_array_index(weighted, struct merge_input, i - plain->len);
-        TRY(merge_inputs_add(inputs, each->path, each->weight, arguments.output_path));
-    }
-    for (size_t i = 0; i < lists->len; i++)
-        TRY(merge_inputs_add_list(inputs, g_array_index(lists, struct merge_input, i).path,
-                                  arguments.output_path));
+    TRY(add_all(inputs, plain, arguments.output_path));
+    TRY(add_all(inputs, weighted, arguments.output_path));
+    for (size_t i = 0; i < lists->count; i++)
+        TRY(merge_inputs_add_list(inputs, lists->items[i].path, arguments.output_path));
     return merge(&arguments, inputs);
 }

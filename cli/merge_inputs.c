@@ -1,6 +1,5 @@
 #include "cli/merge_inputs.h"
 
-#include "core/input.h"
 #include "core/output.h"
 #include "core/text.h"
 
@@ -12,32 +11,36 @@
 enum { MAX_INPUTS = 1 << 24 };
 
 static void clear_input(void *data) {
-    g_free(((struct merge_input *)data)->path);
+    g_free(((struct weighted_input *)data)->path);
 }
 
-GArray *merge_inputs_new(void) {
-    GArray *inputs = g_array_new(false, false, sizeof(struct merge_input));
-    g_array_set_clear_func(inputs, clear_input);
+merge_inputs *merge_inputs_create(void) {
+    merge_inputs *inputs = merge_inputs_new();
+    g_array_set_clear_func(&inputs->raw, clear_input);
     return inputs;
 }
 
-void merge_inputs_append(GArray *inputs, const char *path, uint64_t weight) {
-    struct merge_input file = {g_strdup(path), weight};
-    g_array_append_val(inputs, file);
+void merge_inputs_put(merge_inputs *inputs, const char *path, uint64_t weight) {
+    merge_inputs_append(inputs, (struct weighted_input){.path = g_strdup(path), .weight = weight});
+}
+
+static fdotap_error *check_room(const merge_inputs *inputs, size_t more) {
+    if (inputs->count + more <= MAX_INPUTS)
+        return NULL;
+    return error_with_hint(
+        error_new(FDOTAP_ERR_TOO_LARGE, "more inputs than the limit of %d", MAX_INPUTS),
+        "merge them in groups, and then merge the groups");
 }
 
 static int is_visible(const struct dirent *entry) {
     return entry->d_name[0] != '.';
 }
 
-fdotap_error *merge_inputs_add(GArray *inputs, const char *path, uint64_t weight,
+fdotap_error *merge_inputs_add(merge_inputs *inputs, const char *path, uint64_t weight,
                                const char *output_path) {
-    if (inputs->len >= MAX_INPUTS)
-        return error_with_hint(
-            error_new(FDOTAP_ERR_TOO_LARGE, "more inputs than the limit of %d", MAX_INPUTS),
-            "merge them in groups, and then merge the groups");
-    if (!g_file_test(path, G_FILE_TEST_IS_DIR)) {
-        merge_inputs_append(inputs, path, weight);
+    TRY(check_room(inputs, 1));
+    if (!g_file_test(path, G_FILE_TEST_IS_DIR) || input_is_perf_directory(path)) {
+        merge_inputs_put(inputs, path, weight);
         return NULL;
     }
     g_autofree struct dirent **entries = NULL;
@@ -46,9 +49,10 @@ fdotap_error *merge_inputs_add(GArray *inputs, const char *path, uint64_t weight
         return error_from_errno(errno, "cannot list %s", path);
     for (int i = 0; i < count; i++) {
         g_autofree char *file = g_build_filename(path, entries[i]->d_name, NULL);
+        bool is_input = g_file_test(file, G_FILE_TEST_IS_REGULAR) || input_is_perf_directory(file);
         // An earlier result in the same directory would count everything twice.
-        if (g_file_test(file, G_FILE_TEST_IS_REGULAR) && !paths_collide(file, output_path))
-            merge_inputs_append(inputs, file, weight);
+        if (is_input && !paths_collide(file, output_path))
+            merge_inputs_put(inputs, file, weight);
         free(entries[i]);
     }
     return NULL;
@@ -65,7 +69,7 @@ fdotap_error *parse_weighted_input(const char *text, uint64_t *ret_weight, const
     return NULL;
 }
 
-static fdotap_error *add_line(GArray *inputs, const char *start, size_t length,
+static fdotap_error *add_line(merge_inputs *inputs, const char *start, size_t length,
                               const char *output_path) {
     if (length > PATH_MAX || memchr(start, '\0', length))
         return error_with_hint(error_new(FDOTAP_ERR_MALFORMED, "not a path"),
@@ -85,13 +89,22 @@ static fdotap_error *add_line(GArray *inputs, const char *start, size_t length,
     return merge_inputs_add(inputs, path, weight, output_path);
 }
 
-fdotap_error *merge_inputs_add_list(GArray *inputs, const char *list_path,
+static size_t count_entries(struct lines lines) {
+    size_t count = 0;
+    const char *line;
+    for (size_t length; lines_next(&lines, &line, &length);)
+        count += line[strspn(line, " \t")] != '#'; // A line always has more than blanks.
+    return count;
+}
+
+fdotap_error *merge_inputs_add_list(merge_inputs *inputs, const char *list_path,
                                     const char *output_path) {
     g_autoptr(input) in = NULL;
     g_autoptr(GBytes) contents = NULL;
     TRY(input_open(list_path, &in));
     TRY(input_contents(in, &contents));
     struct lines lines = lines_over(g_bytes_get_data(contents, NULL), g_bytes_get_size(contents));
+    TRY(error_in(check_room(inputs, count_entries(lines)), "%s", in->name));
     const char *line;
     for (size_t length; lines_next(&lines, &line, &length);)
         TRY(error_in(add_line(inputs, line, length, output_path), "%s:%zu", in->name,

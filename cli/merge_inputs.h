@@ -1,24 +1,24 @@
 // The files that `merge` is to add up, from its arguments, directories and list files.
 #pragma once
 
-#include "core/error.h"
+#include "core/array.h"
+#include "core/input.h"
 
-struct merge_input {
-    char *path;
-    uint64_t weight;
-};
+DEFINE_ARRAY(merge_inputs, struct weighted_input);
 
-// An array of struct merge_input that owns the paths.
-GArray *merge_inputs_new(void);
+// An array that owns the paths.
+merge_inputs *merge_inputs_create(void);
 
-void merge_inputs_append(GArray *inputs, const char *path, uint64_t weight);
+// Adds a path as it is.
+void merge_inputs_put(merge_inputs *inputs, const char *path, uint64_t weight);
 
 // A directory stands for the visible files in it, by name, less `output_path`.
-fdotap_error *merge_inputs_add(GArray *inputs, const char *path, uint64_t weight,
+fdotap_error *merge_inputs_add(merge_inputs *inputs, const char *path, uint64_t weight,
                                const char *output_path);
 
 // Splits "WEIGHT,FILE". `*ret_path` points into `text`.
 fdotap_error *parse_weighted_input(const char *text, uint64_t *ret_weight, const char **ret_path);
 
 // Adds each line of a list, which is FILE or WEIGHT,FILE. Lines that start with # are comments.
-fdotap_error *merge_inputs_add_list(GArray *inputs, const char *list_path, const char *output_path);
+fdotap_error *merge_inputs_add_list(merge_inputs *inputs, const char *list_path,
+                                    const char *output_path);

@@ -58,12 +58,27 @@ static fdotap_error *check_packaging(const input *in) {
     return NULL;
 }
 
+bool input_is_perf_directory(const char *path) {
+    g_autofree char *inner = g_build_filename(path, "data", NULL);
+    if (!g_file_test(inner, G_FILE_TEST_IS_REGULAR))
+        return false;
+    auto_fd int fd = open(inner, O_RDONLY | O_CLOEXEC);
+    char magic[8];
+    return fd >= 0 && read(fd, magic, sizeof magic) == sizeof magic &&
+           memcmp(magic, PERF_DATA_MAGIC, sizeof magic) == 0;
+}
+
 fdotap_error *input_open(const char *path, input **ret) {
-    bool is_stdin = g_str_equal(path, "-");
     g_autoptr(input) in = g_new0(input, 1);
-    in->name = g_strdup(is_stdin ? "standard input" : path);
-    in->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
-                      : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (g_str_equal(path, "-")) {
+        in->name = g_strdup("standard input");
+        in->fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
+    } else {
+        in->name = g_strdup(path);
+        in->is_perf_directory = input_is_perf_directory(path);
+        in->path = in->is_perf_directory ? g_build_filename(path, "data", NULL) : g_strdup(path);
+        in->fd = open(in->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    }
     struct stat info;
     if (in->fd < 0 || fstat(in->fd, &info) != 0)
         return error_from_errno(errno, "cannot open %s", in->name);
@@ -83,6 +98,7 @@ void input_free(input *in) {
         return;
     fd_clear(&in->fd);
     g_free(in->name);
+    g_free(in->path);
     g_free(in);
 }
 

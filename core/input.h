@@ -4,19 +4,33 @@
 
 #include "core/error.h"
 
+#define PERF_DATA_MAGIC "PERFILE2"
+
 #define INPUT_HEAD_SIZE 4096
 #define INPUT_MAX_WHOLE_SIZE ((uint64_t)4 << 30)
 
 typedef struct input {
     char *name; // For messages.
+    char *path; // Of the file that is read, or NULL for standard input.
     int fd;
     bool is_file; // A regular file read from its start: `size` is known and pread works.
+    bool is_perf_directory;
     uint64_t size;
     uint8_t head[INPUT_HEAD_SIZE];
     size_t head_size, head_used;
 } input;
 
-// "-" is standard input. An input that is empty, compressed or in UTF-16 is an error.
+// A file that is to count `weight` times in a sum.
+struct weighted_input {
+    char *path;
+    uint64_t weight;
+};
+
+// Whether this is a directory that perf record wrote in place of a file, as --threads does.
+bool input_is_perf_directory(const char *path);
+
+// "-" is standard input, and a directory of perf's stands for the file "data" in it. An input that
+// is empty, compressed or in UTF-16 is an error.
 fdotap_error *input_open(const char *path, input **ret);
 void input_free(input *in);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(input, input_free)

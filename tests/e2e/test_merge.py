@@ -77,3 +77,19 @@ def test_kinds_do_not_mix():
     Path("a.fdata").write_text("1 main 8 1 main f 2 100\n")
     message = fdotap("merge", "-o", "all", "hosts", "a.fdata", "--skip-corrupt", status=1).stderr
     assert "a.fdata" in message and "one format" in message
+
+
+@pytest.mark.threads
+def test_many_profiles_add_up_on_threads_around_a_bad_one():
+    Path("many").mkdir()
+    for number in range(40):
+        Path(f"many/{number}").write_text(f"1 main 8 1 main f 0 {number + 1}\n")
+    Path("many/20").write_text("1 main 8 1 main f 0 21\n1 main\n")
+    assert "many/20" in fdotap("merge", "-o", "all", "many", "--skip-corrupt").stderr
+    assert Path("all").read_text() == f"1 main 8 1 main f 0 {40 * 41 // 2 - 21}\n"
+
+
+def test_a_list_past_the_limit_is_refused_before_it_is_stored():
+    Path("list").write_text("absent\n" + "a\n" * 2**24)
+    message = fdotap("merge", "-o", "all", "-f", "list", status=1).stderr
+    assert "list: more inputs than the limit" in message

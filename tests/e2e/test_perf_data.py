@@ -90,10 +90,12 @@ BAD_FILES = {
     "big-endian": (lambda: b"2ELIFREP" + whole_file()[8:], "little-endian"),
     "cut in the header": (lambda: whole_file()[:50], "truncated"),
     "cut in the events": (lambda: whole_file()[:150], "truncated"),
-    "no events": (lambda: patched(16, "<Q", 0), "describes no event"),
-    "huge list of events": (lambda: patched(32, "<Q", 1 << 60), "truncated or corrupt"),
-    "record of size 0": (lambda: patched(254, "<H", 0), "record at byte 248 is corrupt"),
-    "huge stack": (lambda: patched(len(whole_file()) - 56, "<Q", 1 << 62), "is corrupt"),
+    "no events": (lambda: patched(16, "<Q", 0), "at byte 16, in its field attr_size"),
+    "huge list of events": (lambda: patched(32, "<Q", 1 << 60), f"take {1 << 60} from byte 104"),
+    "record of size 0": (lambda: patched(254, "<H", 0), "byte 248 is corrupt: its size is 0"),
+    "record of type 0": (lambda: patched(248, "<I", 0), "byte 248 is corrupt: its type is 0"),
+    "header size": (lambda: patched(8, "<Q", 99), "at byte 8, in its field size"),
+    "huge stack": (lambda: patched(len(whole_file()) - 56, "<Q", 1 << 62), "fields of a sample"),
     "pipe without events": (lambda: pd.pipe([])[:16], "describes no event"),
     "bad zstd": (lambda: pd.pipe([pd.record(81, b"not zstd")]), "compressed records are corrupt"),
     "bomb": (
@@ -123,3 +125,46 @@ def test_damaged_real_files_never_crash(name):
         Path("bad.data").write_bytes(data)
         result = fdotap("merge", "-o", "out.rec", "bad.data", status=None)
         assert result.returncode == 0 or "error: bad.data" in result.stderr
+
+
+def timed(kind, body, time):
+    return pd.record(kind, body + struct.pack("<IIQ", 1, 1, time))
+
+
+def write_directory(parts):
+    """As `perf record --threads` does. Records carry their time."""
+    Path("threads").mkdir()
+    header = bytearray(pd.write("threads/data", [pd.FINISHED_ROUND], branches=False).read_bytes())
+    struct.pack_into("<Q", header, 72, 1 << 24)  # The feature that marks a directory.
+    struct.pack_into("<Q8xQ", header, 104 + 24, 0x7, 1 << 18)  # Times, and sample_id_all.
+    Path("threads/data").write_bytes(header)
+    for number, part in enumerate(parts):
+        Path(f"threads/data.{number}").write_bytes(b"".join(part))
+
+
+@pytest.mark.threads
+def test_the_files_of_a_directory_are_read_in_order_of_time():
+    """One CPU maps a library anew every 100,000 ticks, and the others sample it."""
+    sample = struct.Struct("<IHHQIIQ").pack
+    ticks = range(1, 600_000, 2)
+    samples = [sample(9, pd.USER, 32, 0x1010, 1, 1, tick + 1) for tick in ticks]
+    maps = [
+        timed(10, pd.mmap(1, 0x1000, 0x1000, 0, f"/lib{n}")[8:], 1 + n * 100_000) for n in range(6)
+    ]
+    write_directory([samples[::2], [], pd.compressed(samples[1::2]), maps])
+    found = report("threads")
+    assert [binary["samples"] for binary in found["binaries"]] == [50_000] * 6
+    Path("hosts").mkdir()
+    Path("threads").rename("hosts/one")
+    for source in ("hosts", "hosts/one", "hosts/one/data"):
+        fdotap("merge", "-o", "all.rec", source)
+        assert report("all.rec")["binaries"] == found["binaries"]
+    Path("hosts/one/data.1").unlink()
+    assert "hosts/one/data.1" in fdotap("report", "hosts/one", status=1).stderr
+
+
+def test_the_directory_of_perf_gives_the_counts_of_perf():
+    work = ["sh", "-c", "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done"]
+    run(tool("perf"), "record", "-N", "--threads", "-e", "cpu-clock:u", "-o", "d", "--", *work)
+    theirs = run(tool("perf"), "script", "-i", "d", "-F", "ip").stdout.splitlines()
+    assert report("d")["samples"] == len(theirs) > 0

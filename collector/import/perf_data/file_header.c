@@ -3,6 +3,7 @@
 #include "core/numbers.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 // For all that is read whole: attrs, ids, build ids and event names together.
@@ -21,7 +22,9 @@ static fdotap_error *read_section(struct file *file, struct file_section section
                                   uint8_t **ret) {
     if (!is_inside(file, section))
         return error_new(FDOTAP_ERR_TRUNCATED,
-                         "the file is truncated or corrupt: it ends before %s", what);
+                         "the file is truncated or corrupt: it has %" PRIu64
+                         " bytes, but %s should take %" PRIu64 " from byte %" PRIu64,
+                         file->size, what, section.size, section.offset);
     if (section.size > file->budget)
         return error_new(FDOTAP_ERR_TOO_LARGE, "the size of %s is past the limit of 256 MiB", what);
     file->budget -= section.size;
@@ -37,11 +40,16 @@ static struct file_section cursor_section(struct cursor *c) {
     return (struct file_section){offset, cursor_le64(c)};
 }
 
+#define BAD_HEADER_FIELD(field, cause)                                                             \
+    error_new(FDOTAP_ERR_BAD_HEADER, "the header is corrupt at byte %zu, in its field %s: %s",     \
+              offsetof(struct file_header, field), #field, cause)
+
 static fdotap_error *read_events(struct file *file, const struct file_header *header,
                                  struct metadata *meta) {
-    if (header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct file_section) ||
-        header->attrs.size < header->attr_size)
-        return error_new(FDOTAP_ERR_BAD_HEADER, "the header is corrupt: it describes no event");
+    if (header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct file_section))
+        return BAD_HEADER_FIELD(attr_size, "it describes no event");
+    if (header->attrs.size < header->attr_size)
+        return BAD_HEADER_FIELD(attrs.size, "it describes no event");
     g_autofree uint8_t *attrs = NULL;
     TRY(read_section(file, header->attrs, "the list of events", &attrs));
     struct cursor c = cursor_over(attrs, header->attrs.size);
@@ -80,8 +88,9 @@ static fdotap_error *read_feature(struct file *file, const struct file_header *h
     struct cursor c = cursor_over(body, place.size);
     metadata_read_feature(meta, feature, &c);
     if (c.failed)
-        return error_new(FDOTAP_ERR_MALFORMED, "the table of %s is corrupt",
-                         feature == FEATURE_BUILD_ID ? "build ids" : "event names");
+        return error_new(FDOTAP_ERR_MALFORMED, "the table of %s is corrupt at byte %" PRIu64,
+                         feature == FEATURE_BUILD_ID ? "build ids" : "event names",
+                         place.offset + c.pos);
     return NULL;
 }
 
@@ -90,21 +99,24 @@ fdotap_error *file_header_read(int fd, uint64_t file_size, struct metadata *meta
     struct file file = {fd, file_size, MAX_METADATA_SIZE};
     struct file_header header;
     g_autofree uint8_t *bytes = NULL;
-    TRY(read_section(&file, (struct file_section){0, sizeof header}, "the end of the header",
-                     &bytes));
+    TRY(read_section(&file, (struct file_section){0, sizeof header}, "the header", &bytes));
     memcpy(&header, bytes, sizeof header);
-    if (header.size != sizeof header || header.data.offset < sizeof header)
-        return error_new(FDOTAP_ERR_BAD_HEADER, "the header is corrupt");
-    if (has_feature(&header, FEATURE_DIR_FORMAT))
-        return error_with_hint(
-            error_new(FDOTAP_ERR_UNSUPPORTED, "this is one part of a perf.data directory"),
-            "run perf record without --threads");
+    if (header.size != sizeof header)
+        return BAD_HEADER_FIELD(size, "it is not that of a header");
+    if (header.data.offset < sizeof header)
+        return BAD_HEADER_FIELD(data.offset, "the records would start inside the header");
     TRY(read_events(&file, &header, meta));
     if (header.data.offset > file_size)
-        return error_new(FDOTAP_ERR_TRUNCATED, "the file is truncated: it ends before its records");
-    *ret = (struct data_extent){header.data.offset, header.data.size};
+        return error_new(FDOTAP_ERR_TRUNCATED,
+                         "the file is truncated: it has %" PRIu64
+                         " bytes, but its records should start at byte %" PRIu64,
+                         file_size, header.data.offset);
+    *ret = (struct data_extent){.offset = header.data.offset,
+                                .size = header.data.size,
+                                .has_parts = has_feature(&header, FEATURE_DIR_FORMAT)};
     if (header.data.size == 0 || !is_inside(&file, header.data)) {
-        *ret = (struct data_extent){header.data.offset, file_size - header.data.offset, true};
+        ret->size = file_size - header.data.offset;
+        ret->is_unfinished = true;
         return NULL;
     }
     TRY(read_feature(&file, &header, FEATURE_BUILD_ID, meta, &ret->is_unfinished));

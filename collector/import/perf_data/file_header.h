@@ -6,6 +6,7 @@
 struct data_extent {
     uint64_t offset, size; // Within the file.
     bool is_unfinished;    // The writer was killed, or the copy was cut off.
+    bool has_parts;        // More records are in the files data.N beside this one.
 };
 
 // Reads the header, the events and, if they were written, the features.

@@ -2,11 +2,10 @@
 //
 //     file:  header, attrs (each followed by the place of its ids), records, feature table
 //     pipe:  magic, 16, records; attrs and features come as records of their own
+//     directory:  a file "data" as above, and further records, with no header, in "data.0" and on
 #pragma once
 
-#include <stdint.h>
-
-#define PERF_DATA_MAGIC "PERFILE2"
+#include "core/input.h" // For the magic.
 
 struct file_section {
     uint64_t offset, size;

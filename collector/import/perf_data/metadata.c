@@ -42,8 +42,7 @@ static char *name_of_attr(const struct perf_event_attr *attr) {
 }
 
 fdotap_error *metadata_add_event(struct metadata *meta, struct cursor attr, struct cursor ids) {
-    if (attr.failed || ids.failed || attr.size < PERF_ATTR_SIZE_VER0)
-        return error_new(FDOTAP_ERR_MALFORMED, "the description of an event is corrupt");
+    g_assert(!attr.failed && !ids.failed && attr.size >= PERF_ATTR_SIZE_VER0);
     if (meta->events->len >= PERF_DATA_MAX_EVENTS)
         return error_new(FDOTAP_ERR_TOO_LARGE, "more events than the limit of %d",
                          PERF_DATA_MAX_EVENTS);

@@ -22,8 +22,25 @@ bool perf_data_recognizes(const input *in) {
     return false;
 }
 
+// A compressed turn can grow some thirty times on its way into the window, half of which waits.
+enum { WINDOW_PER_BYTE_OF_DISORDER = 64 };
+
+// Passes events on, and remembers the time of the latest.
+struct clock_sink {
+    struct event_sink sink, *next;
+    uint64_t time;
+};
+
+static void take_time(struct event_sink *sink, const struct event *event) {
+    struct clock_sink *clock = (struct clock_sink *)sink;
+    clock->time = event->time ?: clock->time;
+    emit(clock->next, event);
+}
+
 struct loader {
     struct event_sink filter_sink;
+    struct event_sink *decoded; // The ordering, or for a directory the clock in front of it.
+    struct clock_sink clock;
     struct perf_data_filter filter;
     relay *to_counts;
     ordering *order;
@@ -55,15 +72,29 @@ static void take_ordered(struct event_sink *sink, const struct event *event) {
 static enum stream_verdict decode(void *context, const struct file_event *event, const void *record,
                                   size_t size) {
     struct loader *loader = context;
-    if (!perf_record_decode(&event->layout, record, size, ordering_sink(loader->order)))
+    if (!perf_record_decode(&event->layout, record, size, loader->decoded))
         return STREAM_DAMAGED;
     return has_enough(loader) ? STREAM_STOP : STREAM_GO_ON;
 }
 
 static void end_round(void *context) {
     struct loader *loader = context;
+    if (loader->decoded == &loader->clock.sink)
+        return; // A round in one file of a directory says nothing of the others.
     ordering_set_memory_limit(loader->order, WINDOW_WITH_ROUNDS);
     ordering_end_round(loader->order);
+}
+
+static void before_parts(void *context, size_t disorder) {
+    struct loader *loader = context;
+    loader->clock = (struct clock_sink){.sink = {take_time}, .next = loader->decoded};
+    loader->decoded = &loader->clock.sink;
+    size_t window = 4 * (size_t)WINDOW_WITHOUT_ROUNDS + disorder * WINDOW_PER_BYTE_OF_DISORDER;
+    ordering_set_memory_limit(loader->order, MIN(window, WINDOW_WITH_ROUNDS));
+}
+
+static uint64_t latest_time(void *context) {
+    return ((const struct loader *)context)->clock.time;
 }
 
 // The aggregator looks them up.
@@ -83,7 +114,13 @@ static fdotap_error *load(input *in, const struct perf_data_filter *filter, stru
                             .devices = devices};
     g_autoptr(ordering) order = ordering_new(&loader.filter_sink, WINDOW_WITHOUT_ROUNDS);
     loader.order = order;
-    struct stream_visitor visitor = {decode, end_round, before_build_ids, &loader};
+    loader.decoded = ordering_sink(order);
+    struct stream_visitor visitor = {.record = decode,
+                                     .end_round = end_round,
+                                     .before_build_ids = before_build_ids,
+                                     .latest_time = latest_time,
+                                     .before_parts = before_parts,
+                                     .context = &loader};
     TRY(perf_data_stream(in, meta, &visitor));
     ordering_flush(order);
     relay_flush(to_counts);
@@ -103,27 +140,6 @@ fdotap_error *perf_data_load(input *in, const struct perf_data_filter *filter,
     struct metadata meta;
     metadata_init(&meta);
     fdotap_error *err = load(in, filter ?: &(struct perf_data_filter){0}, &meta, ret);
-    metadata_deinit(&meta);
-    return err;
-}
-
-struct walker {
-    perf_data_record_fn *visit;
-    void *context;
-};
-
-static enum stream_verdict pass_on(void *context, const struct file_event *event,
-                                   const void *record, size_t size) {
-    const struct walker *walker = context;
-    walker->visit(&event->attr, record, size, walker->context);
-    return STREAM_GO_ON;
-}
-
-fdotap_error *perf_data_walk(input *in, perf_data_record_fn *visit, void *context) {
-    struct metadata meta;
-    metadata_init(&meta);
-    struct stream_visitor visitor = {pass_on, .context = &(struct walker){visit, context}};
-    fdotap_error *err = perf_data_stream(in, &meta, &visitor);
     metadata_deinit(&meta);
     return err;
 }

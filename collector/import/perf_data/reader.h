@@ -1,4 +1,5 @@
-// Reads perf.data, in file or pipe format, as a stream: memory does not grow with its length.
+// Reads perf.data, as a file, a pipe or a directory, as a stream: memory does not grow with its
+// length.
 #pragma once
 
 #include "collector/events.h"
@@ -15,11 +16,3 @@ struct perf_data_filter {
 // the whole records, and warns.
 fdotap_error *perf_data_load(input *in, const struct perf_data_filter *filter,
                              fdotap_recording **ret);
-
-// Receives each record of the data as it is in the file, decompressed, with its event's attr.
-struct perf_event_attr;
-typedef void perf_data_record_fn(const struct perf_event_attr *attr, const void *record,
-                                 size_t size, void *context);
-
-// Walks the kernel's records without decoding them.
-fdotap_error *perf_data_walk(input *in, perf_data_record_fn *visit, void *context);

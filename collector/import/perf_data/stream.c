@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <zstd.h>
 
 // Several of the largest records, yet small enough to stay in the CPU's cache.
@@ -14,6 +15,9 @@ enum { BUFFER_SIZE = 256 << 10 };
 
 // Stack dumps shrink some hundred times. Far beyond that, a small file could keep us for hours.
 enum { MAX_EXPANSION = 4096, FREE_EXPANSION = 16 << 20 };
+
+// Each file of a directory is read in turns of this size, so that all stay at about the same time.
+enum { TURN_SIZE = 32 << 10 };
 
 enum { MAX_RECORD_TYPE = 0xffff, MAX_TRAILING_TEXT = 64 << 10 };
 
@@ -32,6 +36,7 @@ struct stream {
     struct buffer outer, inner;
     ZSTD_DStream *decompressor;
     uint64_t compressed_size;
+    uint64_t record_position; // Of the latest record in `outer`.
     bool is_stopped;
     bool is_lost; // What comes next is no record header.
 };
@@ -50,13 +55,18 @@ static fdotap_error *decompress(struct stream *stream, struct cursor body) {
         ZSTD_outBuffer out = {inner->bytes, BUFFER_SIZE, inner->size};
         size_t result = ZSTD_decompressStream(stream->decompressor, &out, &in);
         if (ZSTD_isError(result))
-            return error_new(FDOTAP_ERR_MALFORMED, "the compressed records are corrupt: %s",
-                             ZSTD_getErrorName(result));
+            return error_new(FDOTAP_ERR_MALFORMED,
+                             "the compressed records are corrupt, in the record at byte %" PRIu64
+                             ": %s",
+                             stream->record_position, ZSTD_getErrorName(result));
         inner->size = out.pos;
         is_full = out.pos == out.size;
         TRY(split(stream, inner));
         if (stream->is_lost)
-            return error_new(FDOTAP_ERR_MALFORMED, "the compressed records are corrupt");
+            return error_new(FDOTAP_ERR_MALFORMED,
+                             "the compressed records are corrupt: byte %" PRIu64
+                             " of the decompressed data is no record header",
+                             inner->position);
         if (inner->position > stream->compressed_size * MAX_EXPANSION + FREE_EXPANSION)
             return error_with_hint(error_new(FDOTAP_ERR_TOO_LARGE,
                                              "the records expand past the limit of %d times",
@@ -70,7 +80,9 @@ static fdotap_error *take_attr(struct stream *stream, struct cursor *c) {
     struct cursor peek = *c;
     cursor_le32(&peek);
     struct cursor attr = cursor_slice(c, cursor_le32(&peek) ?: PERF_ATTR_SIZE_VER0);
-    return metadata_add_event(stream->meta, attr, cursor_slice(c, cursor_left(c)));
+    struct cursor ids = cursor_slice(c, cursor_left(c));
+    c->failed |= attr.size < PERF_ATTR_SIZE_VER0;
+    return c->failed ? NULL : metadata_add_event(stream->meta, attr, ids);
 }
 
 static fdotap_error *take_tool_record(struct stream *stream, struct buffer *buffer, uint32_t type,
@@ -114,24 +126,54 @@ static fdotap_error *take_tool_record(struct stream *stream, struct buffer *buff
     return NULL;
 }
 
+static const char *record_kind(uint32_t type) {
+    switch (type) {
+    case PERF_RECORD_SAMPLE:
+        return "a sample";
+    case PERF_RECORD_MMAP:
+    case PERF_RECORD_MMAP2:
+        return "a mapping";
+    case PERF_RECORD_COMM:
+        return "a process's name";
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        return "a fork or an exit";
+    case RECORD_ATTR:
+        return "an event's description";
+    case RECORD_BUILD_ID:
+        return "a build id";
+    default:
+        return "its type";
+    }
+}
+
 static fdotap_error *take_record(struct stream *stream, struct buffer *buffer, size_t start,
                                  const struct perf_event_header *header) {
     struct cursor c = cursor_over(buffer->bytes + start, header->size);
+    if (buffer == &stream->outer)
+        stream->record_position = buffer->position + start;
     if (header->type >= RECORD_ATTR) {
         TRY(take_tool_record(stream, buffer, header->type, &c));
     } else {
         const struct file_event *event = metadata_event_of(stream->meta, c.data, c.size);
+        if (!event)
+            return error_new(FDOTAP_ERR_MALFORMED,
+                             "the record at byte %" PRIu64
+                             " is corrupt: it comes before any event's description",
+                             stream->record_position);
         enum stream_verdict verdict =
-            event ? stream->visitor->record(stream->visitor->context, event, c.data, c.size)
-                  : STREAM_DAMAGED;
+            stream->visitor->record(stream->visitor->context, event, c.data, c.size);
         stream->is_stopped = verdict == STREAM_STOP;
         c.failed = verdict == STREAM_DAMAGED;
     }
-    if (c.failed)
-        return error_new(FDOTAP_ERR_MALFORMED, "the record at byte %" PRIu64 "%s is corrupt",
-                         buffer->position + start,
-                         buffer == &stream->inner ? " of the decompressed data" : "");
-    return NULL;
+    if (!c.failed)
+        return NULL;
+    return error_new(FDOTAP_ERR_MALFORMED,
+                     "the record at byte %" PRIu64
+                     "%s is corrupt: the fields of %s (type %u) do not fit its size, %u",
+                     buffer->position + start,
+                     buffer == &stream->inner ? " of the decompressed data" : "",
+                     record_kind(header->type), header->type, header->size);
 }
 
 // Takes the whole records in a buffer, and moves what remains to its front.
@@ -184,8 +226,19 @@ static bool has_leftovers(const struct stream *stream) {
 }
 
 static fdotap_error *no_record_here(const struct stream *stream) {
-    return error_new(FDOTAP_ERR_MALFORMED, "the record at byte %" PRIu64 " is corrupt",
-                     stream->outer.position);
+    struct cursor c = cursor_over(stream->outer.bytes, stream->outer.size);
+    uint32_t type = cursor_le32(&c);
+    cursor_le16(&c);
+    uint16_t size = cursor_le16(&c);
+    if (!stream->is_lost)
+        return error_new(FDOTAP_ERR_MALFORMED,
+                         "the record at byte %" PRIu64
+                         " is corrupt: its size runs past the end of the records",
+                         stream->outer.skip ? stream->record_position : stream->outer.position);
+    bool blames_size = size < RECORD_HEADER_SIZE;
+    return error_new(
+        FDOTAP_ERR_MALFORMED, "the record at byte %" PRIu64 " is corrupt: its %s is %u",
+        stream->outer.position, blames_size ? "size" : "type", blames_size ? size : type);
 }
 
 static fdotap_error *read_pipe_format(struct stream *stream) {
@@ -217,6 +270,105 @@ static fdotap_error *spool(struct stream *stream, int *ret_fd, uint64_t *ret_siz
     return NULL;
 }
 
+static void stream_deinit(struct stream *stream) {
+    g_free(stream->outer.bytes);
+    g_free(stream->inner.bytes);
+    ZSTD_freeDStream(stream->decompressor);
+}
+
+// One of the files that the threads of `perf record --threads` wrote.
+struct part {
+    struct stream stream;
+    char *name;
+    int fd;
+    uint64_t left, time;
+};
+
+static void free_part(void *data) {
+    struct part *part = data;
+    stream_deinit(&part->stream);
+    fd_clear(&part->fd);
+    g_free(part->name);
+    g_free(part);
+}
+
+static fdotap_error *open_parts(const struct stream *stream, GPtrArray *parts) {
+    if (!stream->in->path)
+        return error_with_hint(
+            error_new(FDOTAP_ERR_UNSUPPORTED, "this is only the header of a perf.data directory"),
+            "name the directory that perf record --threads wrote");
+    g_autofree char *directory = g_path_get_dirname(stream->in->path);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GDir) entries = g_dir_open(directory, 0, &error);
+    if (!entries)
+        return error_new(FDOTAP_ERR_SYSTEM, "%s", error->message);
+    size_t count = 0;
+    for (const char *name; (name = g_dir_read_name(entries));)
+        count += g_str_has_prefix(name, "data.") &&
+                 g_ascii_string_to_unsigned(name + strlen("data."), 10, 0, G_MAXINT, NULL, NULL);
+    for (size_t i = 0; i < MAX(count, 1); i++) { // They are numbered without gaps.
+        struct part *part = g_new0(struct part, 1);
+        g_ptr_array_add(parts, part);
+        part->name = g_strdup_printf("data.%zu", i);
+        g_autofree char *path = g_build_filename(directory, part->name, NULL);
+        part->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        struct stat info;
+        if (part->fd < 0 || fstat(part->fd, &info) != 0) {
+            fdotap_error *err = error_from_errno(errno, "cannot open %s", path);
+            if (err->code == FDOTAP_ERR_NOT_FOUND)
+                error_with_hint(err,
+                                "keep all the files that perf record --threads wrote together");
+            return err;
+        }
+        part->left = info.st_size;
+        part->stream = (struct stream){.in = stream->in,
+                                       .meta = stream->meta,
+                                       .visitor = stream->visitor,
+                                       .outer.bytes = g_malloc(BUFFER_SIZE)};
+    }
+    return NULL;
+}
+
+static struct part *part_furthest_behind(const GPtrArray *parts) {
+    struct part *found = NULL;
+    for (size_t i = 0; i < parts->len; i++) {
+        struct part *part = parts->pdata[i];
+        if (part->left && (!found || part->time < found->time))
+            found = part;
+    }
+    return found;
+}
+
+static fdotap_error *take_turn(struct part *part) {
+    struct stream *stream = &part->stream;
+    const struct stream_visitor *visitor = stream->visitor;
+    uint64_t size = MIN(part->left, TURN_SIZE);
+    uint64_t before = stream->outer.position;
+    TRY(read_records(stream, part->fd, size));
+    part->left -= size;
+    if (stream->is_lost)
+        return no_record_here(stream);
+    if (visitor->latest_time && stream->outer.position != before)
+        part->time = visitor->latest_time(visitor->context);
+    if (!part->left && has_leftovers(stream))
+        log_warning("%s: %s is truncated; using the whole records before byte %" PRIu64,
+                    stream->in->name, part->name, stream->outer.position);
+    return NULL;
+}
+
+static fdotap_error *read_parts(const struct stream *stream) {
+    g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func(free_part);
+    TRY(open_parts(stream, parts));
+    if (stream->visitor->before_parts)
+        stream->visitor->before_parts(stream->visitor->context, (size_t)parts->len * TURN_SIZE);
+    for (struct part *part; (part = part_furthest_behind(parts));) {
+        TRY(error_in(take_turn(part), "%s", part->name));
+        if (part->stream.is_stopped)
+            break;
+    }
+    return NULL;
+}
+
 static fdotap_error *read_file_format(struct stream *stream) {
     auto_fd int spooled = -1;
     uint64_t size = stream->in->size;
@@ -237,7 +389,7 @@ static fdotap_error *read_file_format(struct stream *stream) {
     else if (has_leftovers(stream))
         log_warning("%s: the last compressed record is truncated; using those before it",
                     stream->in->name);
-    return NULL;
+    return data.has_parts && !stream->is_stopped ? read_parts(stream) : NULL;
 }
 
 static fdotap_error *read_either_format(struct stream *stream) {
@@ -255,12 +407,15 @@ static fdotap_error *read_either_format(struct stream *stream) {
 
 fdotap_error *perf_data_stream(input *in, struct metadata *meta,
                                const struct stream_visitor *visitor) {
-    struct stream stream = {in, meta, visitor, .outer.bytes = g_malloc(BUFFER_SIZE)};
+    struct stream stream = {
+        .in = in, .meta = meta, .visitor = visitor, .outer.bytes = g_malloc(BUFFER_SIZE)};
     fdotap_error *err = read_either_format(&stream);
-    g_free(stream.outer.bytes);
-    g_free(stream.inner.bytes);
-    ZSTD_freeDStream(stream.decompressor);
-    if (err && !err->hint)
+    stream_deinit(&stream);
+    if (err && !err->hint && in->is_perf_directory)
+        error_with_hint(
+            err,
+            "copy the whole directory that perf record --threads wrote again, or record again");
+    else if (err && !err->hint)
         error_with_hint(err, "copy the file again, or record again");
     return error_in(err, "%s", in->name);
 }

@@ -1,5 +1,5 @@
-// Cuts perf.data, in either format, into records. It decompresses, and keeps to itself the records
-// that only describe others.
+// Cuts perf.data, in any of its forms, into records. It decompresses, and keeps to itself the
+// records that only describe others.
 #pragma once
 
 #include "collector/import/perf_data/metadata.h"
@@ -13,6 +13,10 @@ struct stream_visitor {
                                   size_t size);
     void (*end_round)(void *context);        // May be NULL.
     void (*before_build_ids)(void *context); // Before they change in mid-stream. May be NULL.
+    // The time of the latest record visited, by which a directory's files take turns. May be NULL.
+    uint64_t (*latest_time)(void *context);
+    // Before a directory's files, with how many bytes of records may be out of order. May be NULL.
+    void (*before_parts)(void *context, size_t disorder);
     void *context;
 };
 
