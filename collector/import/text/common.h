@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/recording.h"
+#include "core/scan.h"
 
 #include <string.h>
 
@@ -19,27 +20,14 @@ static inline void scan_blanks(const char **text) {
         ++*text;
 }
 
-// In base 16, with or without "0x". strtoull would also take a sign, and is slow.
+// In base 16, with or without "0x".
 static inline bool scan_number(const char **text, unsigned base, uint64_t *ret) {
-    // clang-format off
-    static const uint8_t value_plus_one[256] = {
-        ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
-        ['A'] = 11, 12, 13, 14, 15, 16,
-        ['a'] = 11, 12, 13, 14, 15, 16};
-    // clang-format on
     const char *next = *text;
     if (base == 16 && next[0] == '0' && (next[1] == 'x' || next[1] == 'X'))
         next += 2;
-    const char *digits = next;
-    uint64_t value = 0;
-    for (unsigned digit; (digit = value_plus_one[(uint8_t)*next] - 1U) < base; next++) {
-        if (value > UINT64_MAX / base || __builtin_add_overflow(value * base, digit, &value))
-            return false;
-    }
-    if (next == digits)
+    if (!scan_digits(&next, NULL, base, ret))
         return false;
     *text = next;
-    *ret = value;
     return true;
 }
 

@@ -3,10 +3,13 @@
 //     PERF_RECORD_MMAP2 7/7: [0x55d000(0x2000) @ 0x1000 08:01 9 0]: r-xp /bin/app
 //     55d010 0x55d0a4/0x55d010/P/-/-/0  0x55d020/0x55d090/P/-/-/0
 //
-// With call stacks, each frame's address has a line of its own before the line of branches.
+// With call stacks, each frame's address has a line of its own before the line of branches. A
+// sample without branches is its address alone. Any other line is skipped, as llvm-profgen does:
+// perf's own warnings often end up in the file.
 #include "collector/import/text/text_inputs.h"
 
 #include "collector/import/text/common.h"
+#include "core/log.h"
 #include "core/numbers.h"
 #include "core/text.h"
 
@@ -28,29 +31,60 @@ struct reader {
     struct mapping mappings[MAPPINGS_KEPT];
     size_t mapping_count;
     bool saw_mapping, saw_branches;
-    uint64_t repeats;
+    uint64_t repeats;       // For the next sample.
+    uint64_t bare_address;  // The line before in base 16, if that was a number alone; else 0.
+    uint64_t plain_samples; // Those in the binary.
+    bool saw_plain_sample;
     GArray *rows; // struct count_row, of one sample.
+    size_t line_number, last_frame_line;
+    size_t unread_lines, first_unread_line;
+    char *other_build_id; // Of a mapping with the binary's name.
 };
 
-static fdotap_error *read_mapping(struct reader *reader, const char *text) {
+static void note_unread(struct reader *reader) {
+    if (!reader->unread_lines++)
+        reader->first_unread_line = reader->line_number;
+}
+
+// perf prints a mapping's build id, if it has one, as <ID>.
+static bool is_other_build(struct reader *reader, const char *start, const char *end) {
+    const char *id = memchr(start, '<', end - start);
+    if (!id || end[-1] != '>' || reader->recorded->id.kind != BINARY_ID_BUILD)
+        return false;
+    g_autofree char *theirs = g_strndup(id + 1, end - id - 2);
+    g_autofree char *ours = binary_id_to_hex(&reader->recorded->id);
+    if (g_str_has_prefix(ours, theirs) || g_str_has_prefix(theirs, ours))
+        return false;
+    if (!reader->other_build_id)
+        reader->other_build_id = g_steal_pointer(&theirs);
+    return true;
+}
+
+static bool names_the_binary(const struct reader *reader, const char *path) {
+    const char *name = (strrchr(path, '/') ?: path) + (*path != 0);
+    return scan_text(&name, reader->base_name) && (!*name || g_str_equal(name, " (deleted)"));
+}
+
+static void read_mapping(struct reader *reader, const char *text) {
     uint64_t pid = 0;
     struct mapping mapping;
     text += strcspn(text, " ");
     scan_blanks(&text);
     scan_number(&text, 10, &pid); // The kernel's is -1.
     text += strcspn(text, "[");
-    if (!scan_text(&text, "[") || !scan_number(&text, 16, &mapping.start) ||
+    const char *end = strstr(text, "]: ");
+    if (!end || !scan_text(&text, "[") || !scan_number(&text, 16, &mapping.start) ||
         !scan_text(&text, "(") || !scan_number(&text, 16, &mapping.size) ||
-        !scan_text(&text, ") @ ") || !scan_number(&text, 16, &mapping.offset) ||
-        !(text = strstr(text, "]: ")))
-        return error_new(FDOTAP_ERR_MALFORMED, "expected [START(SIZE) @ OFFSET ...]: MODE PATH");
+        !scan_text(&text, ") @ ") || !scan_number(&text, 16, &mapping.offset)) {
+        note_unread(reader);
+        return;
+    }
     reader->saw_mapping = true;
-    const char *mode = text + 3, *path = mode + strcspn(mode, " ");
-    const char *name = (strrchr(path, '/') ?: path) + (*path != 0);
-    if (memchr(mode, 'x', path - mode) && strcmp(name, reader->base_name) == 0 &&
-        (!reader->options->pid || pid == reader->options->pid))
+    const char *mode = end + 3, *path = mode + strcspn(mode, " ");
+    if (memchr(mode, 'x', path - mode) && names_the_binary(reader, path) &&
+        (!reader->options->pid || pid == reader->options->pid) &&
+        !is_other_build(reader, text, end))
         reader->mappings[reader->mapping_count++ % MAPPINGS_KEPT] = mapping;
-    return NULL;
 }
 
 static uint64_t to_offset(const struct reader *reader, uint64_t address) {
@@ -64,60 +98,114 @@ static uint64_t to_offset(const struct reader *reader, uint64_t address) {
     return ADDRESS_OUTSIDE;
 }
 
-static fdotap_error *read_branches(struct reader *reader, const char *text) {
+static bool scan_prefixed(const char **text, uint64_t *ret) {
+    return scan_text(text, "0x") && scan_digits(text, NULL, 16, ret);
+}
+
+static bool scan_branch(const char **text, uint64_t *source, uint64_t *target) {
+    if (!scan_prefixed(text, source) || !scan_text(text, "/") || !scan_prefixed(text, target) ||
+        (**text != '/' && (uint8_t)**text > ' '))
+        return false;
+    while ((uint8_t)**text > ' ') // The flags.
+        ++*text;
+    scan_blanks(text);
+    return true;
+}
+
+// Of a line that is broken off, the entries before the break count.
+static void read_branches(struct reader *reader, const char *text, uint64_t repeats) {
     uint64_t next_source = ADDRESS_NONE;
     g_array_set_size(reader->rows, 0);
     while (*text) {
         uint64_t source, target;
-        if (!scan_number(&text, 16, &source) || !scan_text(&text, "/") ||
-            !scan_number(&text, 16, &target) || !scan_text(&text, "/"))
-            return error_with_hint(error_new(FDOTAP_ERR_MALFORMED, "expected SOURCE/TARGET/..."),
-                                   "print the file with `perf script --show-mmap-events -F "
-                                   "ip,brstack`, or give the perf.data file itself");
-        struct count_row row = {{to_offset(reader, source), to_offset(reader, target), next_source},
-                                {reader->repeats}};
-        if (row.key[BRANCH_TARGET] != ADDRESS_OUTSIDE && reader->repeats)
+        if (!scan_branch(&text, &source, &target)) {
+            note_unread(reader);
+            break;
+        }
+        reader->saw_branches = true;
+        struct count_row row = {
+            .key = {to_offset(reader, source), to_offset(reader, target), next_source},
+            .value = {repeats}};
+        if (row.key[BRANCH_TARGET] != ADDRESS_OUTSIDE && repeats)
             g_array_append_val(reader->rows, row);
         next_source = row.key[BRANCH_SOURCE];
-        while ((uint8_t)*text > ' ') // The flags.
-            text++;
-        scan_blanks(&text);
     }
     struct recorded_binary *recorded = reader->recorded;
     if (reader->rows->len) {
         count_table_add(&recorded->branches, (void *)reader->rows->data, reader->rows->len);
-        recorded->samples = saturating_add(recorded->samples, reader->repeats);
+        recorded->samples = saturating_add(recorded->samples, repeats);
     }
-    reader->saw_branches = true;
-    reader->repeats = 1;
-    return NULL;
 }
 
-static fdotap_error *read_line(struct reader *reader, const char *line) {
-    const char *event = strstr(line, "PERF_RECORD_"), *text = line;
-    uint64_t number;
-    if (event)
-        return g_str_has_prefix(event, "PERF_RECORD_MMAP") ? read_mapping(reader, event) : NULL;
-    if (*line == '#')
-        return NULL;
-    if (scan_number(&text, 10, &number) && !*text) {
-        reader->repeats = number;
-        return NULL;
-    }
-    text = line;
-    scan_blanks(&text);
-    const char *first_word = text;
-    if (!scan_number(&text, 16, &number) || *text == '/')
-        return read_branches(reader, first_word);
-    scan_blanks(&text);
-    if (*text)
-        return read_branches(reader, text);
-    if (*line == '\t' && !reader->options->ignores_stacks) // perf indents frames with a tab.
+// These count only if the text turns out to have no branches.
+static void add_plain_sample(struct reader *reader, uint64_t address, uint64_t repeats) {
+    reader->saw_plain_sample = true;
+    if (reader->saw_branches)
+        return;
+    uint64_t offset = to_offset(reader, address);
+    if (offset == ADDRESS_OUTSIDE || !repeats)
+        return;
+    count_table_add(&reader->recorded->ips,
+                    &(struct count_row){.key = {offset}, .value = {repeats}}, 1);
+    reader->plain_samples = saturating_add(reader->plain_samples, repeats);
+}
+
+// A number alone repeats the indented sample after it. If none follows, it was an address.
+static void settle_bare_number(struct reader *reader, bool is_a_repeat) {
+    if (reader->bare_address && !is_a_repeat)
+        add_plain_sample(reader, reader->bare_address, 1);
+    reader->bare_address = 0;
+}
+
+static fdotap_error *read_frame(struct reader *reader, uint64_t address) {
+    if (!reader->options->ignores_stacks)
         return error_with_hint(
             error_new(
                 FDOTAP_ERR_UNSUPPORTED,
                 "call stacks ask for a context-sensitive profile, which is not supported yet"),
             "add --ignore-stack-samples");
+    if (!reader->last_frame_line || reader->last_frame_line + 1 != reader->line_number)
+        add_plain_sample(reader, address, reader->repeats); // The innermost frame.
+    reader->last_frame_line = reader->line_number;
+    return NULL;
+}
+
+static fdotap_error *read_sample(struct reader *reader, const char *line) {
+    const char *text = line;
+    scan_blanks(&text);
+    const char *first_word = text;
+    uint64_t address = 0;
+    bool has_address = scan_number(&text, 16, &address) && (uint8_t)*text <= ' ';
+    if (!has_address)
+        text = first_word;
+    scan_blanks(&text);
+    bool has_branches = g_str_has_prefix(text, "0x");
+    if (has_address && !has_branches && *line == '\t') // perf indents frames with a tab.
+        return read_frame(reader, address);
+    bool is_indented = first_word != line;
+    if (has_branches)
+        read_branches(reader, text, reader->repeats);
+    else if (has_address && (!*text || (is_indented && !reader->saw_branches)))
+        add_plain_sample(reader, address, is_indented ? reader->repeats : 1);
+    else
+        note_unread(reader);
+    reader->repeats = 1;
+    return NULL;
+}
+
+static fdotap_error *read_line(struct reader *reader, const char *line) {
+    settle_bare_number(reader, *line == ' ' || *line == '\t');
+    const char *event = strstr(line, "PERF_RECORD_");
+    if (event && g_str_has_prefix(event, "PERF_RECORD_MMAP"))
+        read_mapping(reader, event);
+    if (event || *line == '#')
+        return NULL;
+    const char *text = line;
+    uint64_t number;
+    if (!scan_number(&text, 10, &number) || *text)
+        return read_sample(reader, line);
+    reader->repeats = number;
+    scan_number(&line, 16, &reader->bare_address);
     return NULL;
 }
 
@@ -137,6 +225,7 @@ static fdotap_error *read_lines(struct reader *reader, input *in) {
         lines.number = lines_before;
         for (const char *line; lines_next(&lines, &line, &length);) {
             buffer[line - buffer + length] = '\0';
+            reader->line_number = lines.number;
             TRY(error_in(read_line(reader, line), "line %zu", lines.number));
         }
         if (size < MAX_LINE)
@@ -147,22 +236,64 @@ static fdotap_error *read_lines(struct reader *reader, input *in) {
     }
 }
 
+static fdotap_error *nothing_found(const struct reader *reader) {
+    const char *path = reader->binary->path;
+    if (reader->other_build_id) {
+        g_autofree char *ours = binary_id_to_hex(&reader->recorded->id);
+        return error_with_hint(error_new(FDOTAP_ERR_MISMATCH,
+                                         "%s has build id %s, but the one that ran has %s", path,
+                                         ours, reader->other_build_id),
+                               "name the very build that ran, or its unstripped twin");
+    }
+    if (reader->saw_branches || reader->saw_plain_sample)
+        return error_with_hint(
+            error_new(FDOTAP_ERR_NO_SAMPLES, "no %s falls in %s",
+                      reader->saw_branches ? "branch" : "sample", path),
+            "print the file with --show-mmap-events, and keep the name that the binary ran under");
+    fdotap_error *err = reader->unread_lines
+                            ? error_new(FDOTAP_ERR_MALFORMED,
+                                        "line %zu: expected an address and SOURCE/TARGET/..., and "
+                                        "no other line is a sample either",
+                                        reader->first_unread_line)
+                            : error_new(FDOTAP_ERR_NO_SAMPLES, "the text has no samples");
+    return error_with_hint(err, "print the file with `perf script --show-mmap-events -F "
+                                "ip,brstack`, or give the perf.data file itself");
+}
+
+static fdotap_error *read_text(struct reader *reader, input *in) {
+    TRY(read_lines(reader, in));
+    settle_bare_number(reader, false);
+    struct recorded_binary *recorded = reader->recorded;
+    if (reader->saw_branches)
+        count_table_deinit(&recorded->ips);
+    else
+        recorded->samples = reader->plain_samples;
+    if (!recorded->samples)
+        return nothing_found(reader);
+    if (reader->unread_lines)
+        log_warning("%s: skipped what is no sample in %zu line%s, first in line %zu", in->name,
+                    reader->unread_lines, reader->unread_lines == 1 ? "" : "s",
+                    reader->first_unread_line);
+    if (reader->other_build_id)
+        log_warning("%s: leaving out another build, with build id %s", in->name,
+                    reader->other_build_id);
+    return NULL;
+}
+
 fdotap_error *perf_script_read(input *in, const elf_file *binary,
                                const struct perf_script_options *options, fdotap_recording **ret) {
     g_autoptr(fdotap_recording) recording = fdotap_recording_new();
     g_autofree char *base_name = g_path_get_basename(binary->path);
     g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct count_row));
-    struct reader reader = {binary,       options,
-                            base_name,    add_recorded_file(recording, binary),
-                            .repeats = 1, .rows = rows};
-    TRY(read_lines(&reader, in));
-    if (!reader.saw_branches)
-        return error_with_hint(error_new(FDOTAP_ERR_NO_SAMPLES, "the text has no branch stacks"),
-                               "give the perf.data file itself, which may hold plain samples");
-    if (!reader.recorded->samples)
-        return error_with_hint(
-            error_new(FDOTAP_ERR_NO_SAMPLES, "no branch falls in %s", binary->path),
-            "print the file with --show-mmap-events, and keep the name that the binary ran under");
+    struct reader reader = {.binary = binary,
+                            .options = options,
+                            .base_name = base_name,
+                            .recorded = add_recorded_file(recording, binary),
+                            .repeats = 1,
+                            .rows = rows};
+    fdotap_error *err = read_text(&reader, in);
+    g_free(reader.other_build_id);
+    TRY(err);
     finish_text_recording(recording, reader.recorded);
     *ret = g_steal_pointer(&recording);
     return NULL;
