@@ -1,6 +1,7 @@
 // Everything that the commands say on standard error.
 #include "cli/cli.h"
 
+#include "core/clock.h"
 #include "core/log.h"
 #include "core/text.h"
 
@@ -8,11 +9,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { PROGRESS_DELAY_US = 1000000, PROGRESS_INTERVAL_US = 100000 };
+enum { PROGRESS_DELAY_NS = 1000000000, PROGRESS_INTERVAL_NS = 100000000 };
 
 static struct {
     bool is_quiet, is_terminal, has_colour, shows_progress;
-    int64_t next_progress;
+    uint64_t next_progress;
 } terminal;
 
 void messages_clear_progress(void) {
@@ -32,10 +33,10 @@ static void print_line(const char *label, const char *colour, const char *messag
 }
 
 static void print_progress(const char *message) {
-    int64_t now = g_get_monotonic_time();
+    uint64_t now = monotonic_ns();
     if (!terminal.is_terminal || now < terminal.next_progress)
         return;
-    terminal.next_progress = now + PROGRESS_INTERVAL_US;
+    terminal.next_progress = now + PROGRESS_INTERVAL_NS;
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     g_autofree char *text = text_printable(message);
@@ -58,7 +59,7 @@ static void handle(enum fdotap_log_level level, const char *message, void *conte
 void messages_start(void) {
     terminal.is_terminal = isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
     terminal.has_colour = terminal.is_terminal && !*(g_getenv("NO_COLOR") ?: "");
-    terminal.next_progress = g_get_monotonic_time() + PROGRESS_DELAY_US;
+    terminal.next_progress = monotonic_ns() + PROGRESS_DELAY_NS;
     fdotap_set_log_handler(handle, NULL);
 }
 

@@ -250,6 +250,10 @@ static fdotap_error *read_binary(struct reader *r) {
     struct binary_id id = binary_id_make(kind, bytes, size);
     struct recorded_binary *binary = recording_binary(r->recording, &id, path);
     r->binary = binary;
+    field(r, "a binary that has come before");
+    require(r, r->version < 2 || !recorded_binary_has_counts(binary));
+    if (r->body.failed)
+        return NULL;
     uint64_t flags = cursor_uleb(field(r, "a binary's flags"));
     binary->is_executable = flags & FLAG_EXECUTABLE;
     binary->is_command = flags & FLAG_COMMAND;
@@ -259,8 +263,6 @@ static fdotap_error *read_binary(struct reader *r) {
     read_segments(r, binary->segments);
     if (r->version >= 2)
         read_weights(r, binary);
-    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) // Of an earlier section with this id.
-        require(r, r->version < 2 || !table_of(binary, &tables[i])->size);
     return NULL;
 }
 
@@ -392,6 +394,7 @@ fdotap_error *recording_decode(const void *data, size_t size, fdotap_recording *
     TRY(check_frame(data, size, &r.version));
     struct cursor c = cursor_over(data, size - CHECKSUM_SIZE);
     for (cursor_seek(&c, HEADER_SIZE); cursor_left(&c);) {
+        size_t start = c.pos;
         uint32_t tag = cursor_le32(&c);
         uint64_t body_size = cursor_le64(&c);
         size_t body_start = c.pos;
@@ -399,9 +402,10 @@ fdotap_error *recording_decode(const void *data, size_t size, fdotap_recording *
         g_assert(!r.body.failed); // check_frame has walked the sections.
         TRY(read_section(&r, tag));
         if (r.body.failed)
-            return damaged(error_new(FDOTAP_ERR_MALFORMED,
-                                     "the recording is corrupt at byte %zu, in %s",
-                                     body_start + r.field_start, r.field));
+            return damaged(error_new(
+                FDOTAP_ERR_MALFORMED,
+                "the recording is corrupt: bad section at byte %zu, with damage at byte %zu, in %s",
+                start, body_start + r.field_start, r.field));
     }
     if (r.version == 1)
         weigh_version_1(recording);

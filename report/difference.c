@@ -66,12 +66,17 @@ static void add_view(struct tally *tally, const struct binary_view *view, bool o
     }
 }
 
+// With timer recordings among its inputs, only a recording's samples cover all of it.
 static bool has_branches(const fdotap_recording *recording) {
     g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
-    for (size_t i = 0; i < binaries->len; i++)
-        if (((struct recorded_binary *)binaries->pdata[i])->branches.size)
-            return true;
-    return false;
+    bool found = false;
+    for (size_t i = 0; i < binaries->len; i++) {
+        const struct recorded_binary *binary = binaries->pdata[i];
+        if (binary->timer_samples)
+            return false;
+        found |= binary->branches.size > 0;
+    }
+    return found;
 }
 
 static fdotap_error *add_recording(struct tally *tally, const struct difference_side *side,
@@ -114,6 +119,8 @@ static fdotap_error *add_converted(struct tally *tally, const fdotap_recording *
                                    GHashTable *options, const struct profile_reader *reader) {
     g_autoptr(writer_job) job = NULL;
     TRY(conversion_choose(recording, options, &job));
+    if (!family_of(reader)->takes_mixed_counts)
+        TRY(writer_job_check_counts(job));
     g_autoptr(fdotap_error) failure = NULL;
     for (const struct output_format *format = family_of(reader)->outputs; format->name; format++) {
         g_autoptr(GBytes) written = NULL;

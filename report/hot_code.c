@@ -1,6 +1,7 @@
 #include "report/hot_code.h"
 
 #include "core/numbers.h"
+#include "core/sorted.h"
 #include "symbolizer/demangle.h"
 
 #define MAX_STRETCH (1 << 16) // Without symbols, a longer one is taken for a gap in the stack.
@@ -87,15 +88,9 @@ void coverage_free(coverage *ran) {
 }
 
 static uint64_t sum_below(const GArray *rows, uint64_t address) {
-    size_t low = 0, high = rows->len;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (g_array_index(rows, struct count_row, middle).key[0] < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? g_array_index(rows, struct count_row, low - 1).value[0] : 0;
+    const struct count_row *items = (const void *)rows->data;
+    size_t below = COUNT_BELOW(items, rows->len, .key[0], address);
+    return below ? items[below - 1].value[0] : 0;
 }
 
 struct branch_bias coverage_at(const coverage *ran, uint64_t address) {

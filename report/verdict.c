@@ -65,7 +65,7 @@ struct verdict verdict_of(const fdotap_recording *recording, const struct record
     verdict.binary = binary;
     judge_length(&verdict, recording);
     if (!found->has_branches) {
-        ADD(verdict.reason, "Sampled instructions without branches give a much smaller gain.");
+        ADD(verdict.reason, "It has no branches, only sampled instructions.");
         ADD(verdict.advice, "For branches, record with --mode lookahead or hardware.");
     }
     if (found->is_mixed) {

@@ -90,6 +90,9 @@ json_t *verdict_details_to_json(const struct verdict *verdict, const fdotap_reco
                                 const GPtrArray *views, const GArray *functions) {
     const struct binary_view *main = verdict->binary ? binary_views_main(views) : NULL;
     json_t *notes = json_array();
+    if (main && !verdict->evidence.has_branches)
+        add_note(notes, "Sampled instructions give a much smaller gain than the branches of --mode "
+                        "lookahead or hardware.");
     note_the_run(notes, recording, verdict->evidence.lost);
     if (main)
         note_the_binary(notes, recording, main, views);

@@ -165,17 +165,19 @@ static bool is_at_a_path_of(const struct recorded_binary *binary, const GPtrArra
 
 // The entries with the file's id. Where there are any, then also those that other inputs recorded
 // by name alone at the same path.
-static GPtrArray *parts_by_id(const fdotap_recording *recording, const GPtrArray *binaries,
-                              const elf_file *file) {
+static GPtrArray *parts_by_id(const fdotap_recording *recording, const elf_file *file) {
     struct binary_id id = elf_file_id(file);
+    g_autoptr(GPtrArray) binaries = recording_stored_binaries(recording);
     GPtrArray *parts = g_ptr_array_new();
-    for (size_t i = 0; i < binaries->len; i++)
-        if (ids_match(&((const struct recorded_binary *)binaries->pdata[i])->id, &id))
+    for (size_t i = 0; i < binaries->len; i++) {
+        const struct recorded_binary *binary = binaries->pdata[i];
+        if (ids_match(&binary->id, &id) && recorded_binary_has_counts(binary))
             g_ptr_array_add(parts, binaries->pdata[i]);
+    }
     g_auto(file_names) names = names_of(file);
     for (size_t i = 0; parts->len && i < binaries->len; i++) {
         const struct recorded_binary *binary = binaries->pdata[i];
-        if (binary->id.kind != BINARY_ID_NAME ||
+        if (binary->id.kind != BINARY_ID_NAME || !recorded_binary_has_counts(binary) ||
             !(ran_from(binary, &names) || is_at_a_path_of(binary, parts)))
             continue;
         g_autoptr(fdotap_error) is_another_build = check_same_build(recording, binary, file, false);
@@ -259,8 +261,7 @@ fdotap_error *conversion_find(const fdotap_recording *recording,
         return error_with_hint(g_steal_pointer(&err),
                                "name the file that ran, which has %s, with --binary", id);
     }
-    g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
-    g_autoptr(GPtrArray) parts = parts_by_id(recording, binaries, file);
+    g_autoptr(GPtrArray) parts = parts_by_id(recording, file);
     if (!g_ptr_array_find(parts, recorded, NULL))
         g_ptr_array_add(parts, (void *)recorded);
     *ret = writer_job_of_parts(recording, parts, file, options);
@@ -308,7 +309,7 @@ static fdotap_error *choose_default(const fdotap_recording *recording, const GPt
 
 static fdotap_error *choose_file(const fdotap_recording *recording, const GPtrArray *binaries,
                                  elf_file **file, GHashTable *options, writer_job **ret) {
-    g_autoptr(GPtrArray) parts = parts_by_id(recording, binaries, *file);
+    g_autoptr(GPtrArray) parts = parts_by_id(recording, *file);
     if (!parts->len) {
         const struct recorded_binary *named = NULL;
         bool despite_ids = has_option(options, OPTION_IGNORE_BUILD_ID);

@@ -13,8 +13,8 @@ FDOTAP_API fdotap_converter *fdotap_converter_new(void);
 FDOTAP_API fdotap_error *fdotap_converter_add_output(fdotap_converter *converter,
                                                      const char *format, const char *path);
 
-// `value` is NULL for an option that takes none. Without "binary", the executable with the most
-// samples is taken.
+// `value` is NULL for an option that takes none. Without "binary", the recorded command's
+// executable is taken or, if that did little work, the executable with the most samples.
 FDOTAP_API fdotap_error *fdotap_converter_set(fdotap_converter *converter, const char *option,
                                               const char *value);
 

@@ -15,6 +15,7 @@ FDOTAP_API fdotap_recording *fdotap_recording_new(void);
 FDOTAP_API fdotap_error *fdotap_recording_load(const char *path, fdotap_recording **ret);
 
 // Adds `from` to `into`, `weight` times (at least once). The order of merges makes no difference.
+// Counts add up by the CPU time that they stand for, so the two may have different rates.
 FDOTAP_API fdotap_error *fdotap_recording_merge(fdotap_recording *into,
                                                 const fdotap_recording *from, uint64_t weight);
 

@@ -7,6 +7,9 @@ struct builder {
     const symbols *index;
     const struct symbol *functions;
     struct call_node *nodes;
+    // Timer recordings are among the inputs. Branches far outnumber samples and cover only the
+    // other inputs, so then the samples alone tell how hot a function is.
+    bool goes_by_samples;
     struct count_table calls; // (caller, callee) as indexes, to a count.
 };
 
@@ -21,6 +24,11 @@ static void add_samples(struct call_node *node, uint64_t count) {
         node->samples = saturating_add(node->samples, count);
 }
 
+static void mark_as_run(struct call_node *node) {
+    if (node && !node->samples)
+        node->samples = 1;
+}
+
 static void add_call(struct builder *b, const struct call_node *caller,
                      const struct call_node *callee, uint64_t count) {
     struct count_row row = {{caller - b->nodes, callee - b->nodes}, {count}};
@@ -29,8 +37,13 @@ static void add_call(struct builder *b, const struct call_node *caller,
 
 static void add_branch(struct builder *b, const struct branch_count *branch) {
     struct call_node *from = node_at(b, branch->source), *to = node_at(b, branch->target);
-    add_samples(from, branch->count);
-    add_samples(to, branch->count);
+    if (b->goes_by_samples) {
+        mark_as_run(from);
+        mark_as_run(to);
+    } else {
+        add_samples(from, branch->count);
+        add_samples(to, branch->count);
+    }
     // Tail calls count as calls. Returns do not, since they land inside a function.
     if (from && to && from != to && branch->target == to->symbol->address)
         add_call(b, from, to, branch->count);
@@ -67,7 +80,9 @@ fdotap_error *call_graph_build(const writer_job *job, const symbols *index, GArr
     g_autoptr(decoder) code = NULL;
     TRY(decoder_open(job->binary, &code));
     size_t count;
-    struct builder b = {.index = index, .functions = symbols_functions(index, &count)};
+    struct builder b = {.index = index,
+                        .functions = symbols_functions(index, &count),
+                        .goes_by_samples = job->recorded->timer_samples};
     GArray *nodes = g_array_set_size(g_array_new(false, true, sizeof(struct call_node)), count);
     b.nodes = (struct call_node *)nodes->data;
     for (size_t i = 0; i < count; i++)

@@ -5,4 +5,5 @@ from toolbox import ROOT
 
 
 def write(directory: Path) -> None:
-    shutil.copy(ROOT / "tests/data/version-1.rec", directory)
+    for sample in (ROOT / "tests/data").glob("version-*.rec"):
+        shutil.copy(sample, directory)

@@ -110,8 +110,9 @@ static void test_a_weight_is_repetition_but_for_the_evidence(void **state) {
     }
 }
 
-static GString *version_1_file(void) {
-    g_autofree char *path = source_path("tests/data/version-1.rec"), *contents = NULL;
+static GString *file_of_version(int version) {
+    g_autofree char *name = g_strdup_printf("tests/data/version-%d.rec", version);
+    g_autofree char *path = source_path(name), *contents = NULL;
     gsize size;
     assert_true(g_file_get_contents(path, &contents, &size, NULL));
     return g_string_new_len(contents, size);
@@ -144,12 +145,92 @@ static void assert_is_version_1_file(const GString *bytes) {
 }
 
 static void test_version_1_opens(void **state) {
-    g_autoptr(GString) bytes = version_1_file();
+    g_autoptr(GString) bytes = file_of_version(1);
     assert_is_version_1_file(bytes);
 }
 
+static void test_version_2_opens_and_is_what_we_write(void **state) {
+    g_autoptr(GString) bytes = file_of_version(2);
+    g_autoptr(fdotap_recording) recording = NULL;
+    assert_ok(recording_decode(bytes->str, bytes->len, &recording));
+    g_autoptr(GPtrArray) binaries = recording_stored_binaries(recording);
+    assert_int_equal(binaries->len, 2);
+    const struct recorded_binary *app = binaries->pdata[0], *launcher = binaries->pdata[1];
+    assert_true(app->is_command);
+    assert_only_row(&app->branches,
+                    (struct count_row){{0x1020, 0x1010, ADDRESS_NONE}, {500, 240, 7}});
+    assert_true(table_weight_scale(&app->branch_weight, &app->branch_weight) == 0.5);
+    assert_int_equal(app->access_weight.unit, 7);
+    assert_true(app->sample_squares == (uint128)299 << 64);
+    assert_int_equal(app->timer_samples, 99);
+    assert_string_equal(launcher->path, "/bin/launcher");
+    assert_false(recorded_binary_has_counts(launcher));
+    g_autoptr(GString) written = recording_encode(recording);
+    assert_true(g_string_equal(written, bytes));
+}
+
+static void assert_damage(size_t position, uint8_t value, const char *message) {
+    g_autoptr(GString) bytes = file_of_version(2);
+    g_string_truncate(bytes, bytes->len - 8);
+    bytes->str[position] = (char)value;
+    put_le64(bytes, XXH3_64bits(bytes->str, bytes->len));
+    fdotap_recording *recording;
+    assert_error(recording_decode(bytes->str, bytes->len, &recording), FDOTAP_ERR_MALFORMED,
+                 message);
+}
+
+static void test_damage_is_reported_with_offset_and_field(void **state) {
+    assert_damage(25, 100, "at byte 25, in the number of counters");
+    assert_damage(49, 65, "at byte 49, in the size of a binary's id");
+    assert_damage(74, 100, "at byte 74, in the number of segments");
+    g_autoptr(GString) bytes = file_of_version(2);
+    fdotap_recording *recording;
+    assert_error(recording_decode(bytes->str, 60, &recording), FDOTAP_ERR_TRUNCATED,
+                 "it ends at byte 60, inside the section at byte 36");
+}
+
+// A run of `samples` samples at `address`, each of `cycles`.
+static fdotap_recording *run_of(const char *path, uint64_t address, uint64_t samples,
+                                uint64_t cycles) {
+    fdotap_recording *recording = fdotap_recording_new();
+    struct binary_id id = binary_id_of_name(path);
+    struct recorded_binary *binary = recording_binary(recording, &id, path);
+    binary->is_executable = !g_str_has_suffix(path, ".so");
+    binary->samples = samples;
+    count_table_add(&binary->ips, &(struct count_row){{address}, {samples}}, 1);
+    recording_weigh(recording, &(struct sampling_rate){.sample = cycles, .branch = 1, .access = 1});
+    return recording;
+}
+
+static void test_the_stretches_of_a_run_stay_plain_counts(void **state) {
+    g_autoptr(fdotap_recording) run = run_of("/app", 1, 30, 100);
+    g_autoptr(fdotap_recording) later = run_of("/app", 1, 10, 500);
+    recording_append(run, later);
+    g_autoptr(fdotap_recording) whole = run_of("/app", 1, 40, 200);
+    assert_same_bytes(run, whole);
+}
+
+static void assert_default(uint64_t command_samples, uint64_t worker_samples, const char *want) {
+    g_autoptr(fdotap_recording) recording = run_of("/command", 1, command_samples, 1);
+    g_autoptr(fdotap_recording) worker = run_of("/worker", 1, worker_samples, 1);
+    g_autoptr(fdotap_recording) library = run_of("/lib.so", 1, 100000, 1);
+    struct binary_id command = binary_id_of_name("/command");
+    recording_mark_command(recording, &command);
+    assert_ok(fdotap_recording_merge(recording, worker, 1));
+    assert_ok(fdotap_recording_merge(recording, library, 1));
+    g_autoptr(fdotap_recording) loaded = through_file(g_steal_pointer(&recording));
+    assert_string_equal(recording_default_binary(loaded)->path, want);
+}
+
+static void test_the_default_binary(void **state) {
+    assert_default(50, 1000, "/command");
+    assert_default(49, 1000, "/worker");
+    assert_default(0, 1, "/worker");
+    assert_default(0, 0, "/lib.so");
+}
+
 static void test_unknown_sections_are_skipped(void **state) {
-    g_autoptr(GString) bytes = version_1_file();
+    g_autoptr(GString) bytes = file_of_version(1);
     g_string_truncate(bytes, bytes->len - 8);
     put_le32(bytes, 99);
     put_le64(bytes, 6);
@@ -159,7 +240,7 @@ static void test_unknown_sections_are_skipped(void **state) {
 }
 
 static void test_every_cut_and_every_flip_is_refused(void **state) {
-    g_autoptr(GString) bytes = version_1_file();
+    g_autoptr(GString) bytes = file_of_version(1);
     fdotap_recording *recording;
     for (size_t i = 0; i < bytes->len; i++) {
         g_autoptr(fdotap_error) cut = recording_decode(bytes->str, i, &recording);
@@ -178,6 +259,10 @@ int main(void) {
         cmocka_unit_test(test_order_and_grouping_do_not_matter),
         cmocka_unit_test(test_a_weight_is_repetition_but_for_the_evidence),
         cmocka_unit_test(test_version_1_opens),
+        cmocka_unit_test(test_version_2_opens_and_is_what_we_write),
+        cmocka_unit_test(test_damage_is_reported_with_offset_and_field),
+        cmocka_unit_test(test_the_stretches_of_a_run_stay_plain_counts),
+        cmocka_unit_test(test_the_default_binary),
         cmocka_unit_test(test_unknown_sections_are_skipped),
         cmocka_unit_test(test_every_cut_and_every_flip_is_refused),
     };

@@ -64,6 +64,9 @@ static const struct script_case {
      "map 1 1000 1000 0 /a; stack 1 1030 1040 2 1025 1090 1000002 1010 1020 2",
      "/a 10>20>30*1 30>40>.*1"},
     {"Skylake's copy", "map 1 1000 1000 0 /a; stack 1 1010 1020 2 1010 1020 2", "/a 10>20>.*1"},
+    {"a copy that jumps back into another binary",
+     "map 1 1000 1000 0 /a; map 1 2000 1000 0 /b; stack 1 2009 1015 2 2009 1015 2; ip 1 1001",
+     "/a 1*1 ->15>.*1 /b 9>->.*1"},
     {"a loop is no copy", "map 1 1000 1000 0 /a; stack 1 1020 1010 2 1020 1010 2",
      "/a 20>10>20*1 20>10>.*1"},
 };
@@ -173,8 +176,38 @@ static void test_a_stack_with_more_triples_than_the_first_table_holds(void **sta
     }
 }
 
+static void test_each_trace_has_its_own_weight(void **state) {
+    g_autoptr(aggregator) counts = aggregator_new(&(struct aggregator_options){0});
+    play(aggregator_sink(counts), "map 1 1000 1000 0 /a");
+    // What would be Skylake's copy, and a gap.
+    const struct branch_entry entries[] = {
+        {0x1010, 0x1020}, {0x1010, 0x1020}, {0}, {0x1030, 0x1040}};
+    struct event event = {.kind = EVENT_SAMPLE, .pid = 1, .tid = 1};
+    event.sample = (struct sample_event){.event_name = "lookahead",
+                                         .mode = RECORDED_LOOKAHEAD,
+                                         .ip = 0x1001,
+                                         .period = 400,
+                                         .branches = entries,
+                                         .branch_count = 4};
+    emit(aggregator_sink(counts), &event);
+    event.sample.period = 1000;
+    event.sample.branches = &entries[3];
+    event.sample.branch_count = 1;
+    emit(aggregator_sink(counts), &event);
+    g_autoptr(fdotap_recording) recording = aggregator_take(counts, true);
+    const struct recorded_binary *binary = recording_default_binary(recording);
+    g_autoptr(GString) got = g_string_new(NULL);
+    describe_table(got, &binary->ips, 1);
+    describe_table(got, &binary->branches, 3);
+    assert_string_equal(got->str, " 1*4200 10>20>10*300 10>20>.*300 30>40>.*3300");
+    assert_true(binary->branch_weight.counts == 4 && binary->branch_weight.cycles == 3900);
+    assert_true(binary->sample_squares == 1200 * 1200 + 3000 * 3000);
+    assert_int_equal(recording_counter(recording, COUNTER_DROPPED_ENTRIES), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_each_trace_has_its_own_weight),
         cmocka_unit_test(test_taking_keeps_the_mappings_only),
         cmocka_unit_test(test_a_stack_with_more_triples_than_the_first_table_holds),
     };
