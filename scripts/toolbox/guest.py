@@ -20,6 +20,7 @@ from toolbox import ROOT, build_once, cache_entry, tool
 from toolbox.measure import run
 
 TIME_LIMIT_SECONDS = 900
+QUICK_BOOT = "quiet mitigations=off cryptomgr.notests fsck.mode=skip systemd.mask=getty.target"
 BUILD = ROOT / "build"
 
 
@@ -112,7 +113,7 @@ def write_payload(path: Path, package: Path, pattern: str) -> None:
 def boot(name: str, image: Path, payload: Path, console_log: Path) -> list[str]:
     """Runs the guest to its end, and prints and returns the lines of its checks."""
     architecture = ARCHITECTURES[name]
-    boot_options = f"root=/dev/vda rw console={architecture.console} panic=-1 mitigations=off quiet"
+    boot_options = f"root=/dev/vda rw console={architecture.console} panic=-1 {QUICK_BOOT}"
     command: list[str | Path] = [
         *("timeout", "--foreground", str(TIME_LIMIT_SECONDS), tool(f"qemu-system-{name}")),
         *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot", "-snapshot"),
