@@ -249,6 +249,40 @@ bool elf_copy_add_program_header(elf_copy *self, const GElf_Phdr *header) {
     return true;
 }
 
+static Elf64_Shdr *section_named(const elf_copy *self, const char *name) {
+    Elf64_Shdr *sections = section_headers(self);
+    if (file_header(self)->e_shstrndx >= file_header(self)->e_shnum)
+        return NULL;
+    const Elf64_Shdr *names = &sections[file_header(self)->e_shstrndx];
+    size_t size = strlen(name) + 1;
+    for (size_t i = 0; names->sh_type == SHT_STRTAB && i < file_header(self)->e_shnum; i++)
+        if (sections[i].sh_type != SHT_NOBITS && sections[i].sh_name + size <= names->sh_size &&
+            memcmp(self->bytes + names->sh_offset + sections[i].sh_name, name, size) == 0)
+            return &sections[i];
+    return NULL;
+}
+
+uint8_t *elf_copy_section(const elf_copy *self, const char *name, size_t *ret_size) {
+    const Elf64_Shdr *section = section_named(self, name);
+    if (!section)
+        return NULL;
+    *ret_size = section->sh_size;
+    return self->bytes + section->sh_offset;
+}
+
+void elf_copy_replace_section(elf_copy *self, const char *name, const void *bytes, size_t size) {
+    Elf64_Shdr old = *section_named(self, name);
+    g_assert(!(old.sh_flags & SHF_ALLOC));
+    if (size > old.sh_size) {
+        uint64_t end = self->size;
+        insert_gap(self, end, size);
+        section_named(self, name)->sh_offset = end;
+    }
+    Elf64_Shdr *section = section_named(self, name);
+    section->sh_size = size;
+    memcpy(self->bytes + section->sh_offset, bytes, size);
+}
+
 bool elf_find_program_header(const elf_file *file, uint32_t type, GElf_Phdr *ret) {
     for (int i = 0; gelf_getphdr(file->elf, i, ret); i++)
         if (ret->p_type == type)

@@ -18,6 +18,12 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(elf_copy, elf_copy_deinit)
 // can.
 bool elf_copy_add_program_header(elf_copy *self, const GElf_Phdr *header);
 
+// The bytes of the first section of that name, until the next change. NULL if there are none.
+uint8_t *elf_copy_section(const elf_copy *self, const char *name, size_t *ret_size);
+
+// For a section that exists and is not loaded.
+void elf_copy_replace_section(elf_copy *self, const char *name, const void *bytes, size_t size);
+
 // Unpacks every compressed section.
 fdotap_error *elf_copy_decompress(elf_copy *self);
 

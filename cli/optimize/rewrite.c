@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/output.h"
 #include "symbolizer/bolt_readiness.h"
+#include "symbolizer/dwarf/implicit_constants.h"
 #include "writer/binary_choice.h"
 #include "writer/family.h"
 
@@ -66,22 +67,28 @@ static void add_flags(const struct rewriter *rewriter, const elf_file *binary,
         g_strv_builder_add(words, given->pdata[i]);
 }
 
-static fdotap_error *write_unpacked(const elf_file *binary, const char *path) {
+// llvm-bolt mishandles two things in debug information, so it gets a copy without them. It cannot
+// read compressed sections, and may never end if it tries.
+static fdotap_error *prepare_input(const struct rewriter *rewriter, const struct subject *subject,
+                                   implicit_constants *constants, char **ret_path) {
+    const elf_file *binary = subject->original;
     g_auto(elf_copy) copy = {0};
-    TRY(elf_copy_of(binary, &copy));
-    TRY(error_in(elf_copy_decompress(&copy), "%s", binary->path));
-    return output_write_file(path, OUTPUT_PRIVATE, copy.bytes, copy.size);
+    if (elf_file_section(binary, ".debug_info", NULL)) {
+        TRY(elf_copy_of(binary, &copy));
+        TRY(error_in(elf_copy_decompress(&copy), "%s", binary->path));
+        TRY(error_in(implicit_constants_hide(constants, &copy), "%s", binary->path));
+    }
+    if (!copy.bytes ||
+        (!elf_has_compressed_sections(binary) && !implicit_constants_are_hidden(constants))) {
+        *ret_path = g_strdup(subject->real_path);
+        return NULL;
+    }
+    *ret_path = g_build_filename(rewriter->scratch, "input", NULL);
+    return output_write_file(*ret_path, OUTPUT_PRIVATE, copy.bytes, copy.size);
 }
 
 static fdotap_error *run_bolt(const struct rewriter *rewriter, const struct subject *subject,
-                              const char *output_path) {
-    g_autofree char *input = g_strdup(subject->real_path);
-    // llvm-bolt cannot read them, and may never end if it tries.
-    if (elf_has_compressed_sections(subject->original)) {
-        g_free(input);
-        input = g_build_filename(rewriter->scratch, "unpacked", NULL);
-        TRY(write_unpacked(subject->original, input));
-    }
+                              const char *input, const char *output_path) {
     g_autofree char *data = g_strconcat("-data=", subject->profile, NULL);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     g_strv_builder_add_many(builder, input, "-o", output_path, data, NULL);
@@ -100,9 +107,11 @@ static fdotap_error *run_bolt(const struct rewriter *rewriter, const struct subj
     return error_with_hint(err, "-v shows all that it printed; --bolt-flags changes its flags");
 }
 
-static fdotap_error *write_repaired(const struct subject *subject, const elf_file *written) {
+static fdotap_error *write_repaired(const struct subject *subject, const elf_file *written,
+                                    implicit_constants *constants) {
     g_auto(elf_copy) copy = {0};
     TRY(elf_copy_of(written, &copy));
+    TRY(error_in(implicit_constants_restore(constants, &copy), "llvm-bolt's output"));
     // llvm-bolt has taken this header for its new segment. Without it, the stack is executable.
     GElf_Phdr wanted, present;
     if (elf_find_program_header(subject->original, PT_GNU_STACK, &wanted) &&
@@ -146,10 +155,13 @@ fdotap_error *rewrite(const struct rewriter *rewriter, const fdotap_recording *r
     warn_of_separate_debug_file(original);
     g_autofree char *path = g_build_filename(rewriter->scratch, "rewritten", NULL);
     g_autoptr(elf_file) written = NULL;
-    TRY(run_bolt(rewriter, subject, path));
+    g_autoptr(implicit_constants) constants = implicit_constants_new();
+    g_autofree char *input = NULL;
+    TRY(prepare_input(rewriter, subject, constants, &input));
+    TRY(run_bolt(rewriter, subject, input, path));
     TRY(error_in(elf_file_open(path, &written), "%s wrote no binary", rewriter->llvm_bolt));
     unlink(path);
-    TRY(write_repaired(subject, written));
+    TRY(write_repaired(subject, written, constants));
     TRY(copy_attributes(subject));
     return elf_file_open(subject->staged, &subject->optimized);
 }

@@ -138,11 +138,12 @@ static fdotap_error *check_time_is_in(const fdotap_recording *recording,
         log_warning("%s", finding);
         return NULL;
     }
-    return error_with_hint(error_new(FDOTAP_ERR_MISMATCH, "%s", finding),
-                           "%s--output-dir DIR in place of -o optimizes both, and --binary PATH "
-                           "the one that it names",
-                           is_prepared(busiest) ? ""
-                                                : "once it is linked with -Wl,--emit-relocs, ");
+    fdotap_error *err = error_new(FDOTAP_ERR_MISMATCH, "%s", finding);
+    if (!is_prepared(busiest) && is_installed(busiest->path))
+        return error_with_hint(err, "train on other work, or insist with --binary %s", name);
+    return error_with_hint(
+        err, "%s--output-dir DIR in place of -o optimizes both, and --binary PATH one of them",
+        is_prepared(busiest) ? "" : "once it is linked with -Wl,--emit-relocs, ");
 }
 
 static fdotap_error *choose_program(const optimize_options *options,

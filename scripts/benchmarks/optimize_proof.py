@@ -34,9 +34,9 @@ def compare(name: str, command: Command, directory: Path) -> list[object]:
 
 def run(directory: Path) -> None:
     commands: dict[str, Command] = {
-        workload.name: workload.train(workload.build(), seconds=0.3) for workload in WORKLOADS
+        workload.name: workload.train(workload.build(), seconds=0.05) for workload in WORKLOADS
     }
-    write_project(directory / "project", libraries=200)
+    write_project(directory / "project", libraries=60)
     ninja = build_ninja("-Wl,--emit-relocs")
     commands["ninja"] = [ninja, "-C", directory / "project", "-t", "commands"]
     print_table(

@@ -37,6 +37,12 @@ def hardening(path):
     return kinds, set(segments), flags, properties
 
 
+def declarations(path):
+    """What the debug information says of the source, which no layout changes."""
+    dump = run(tool("llvm-dwarfdump"), "--debug-info", path).stdout
+    return re.findall(r"DW_AT_(?:name|byte_size|decl_\w+|call_line|call_file|Unknown\w*)\s.*", dump)
+
+
 def last_side(command):
     run(*command, input="")
     return Path("runs").read_text().split()[-2]
@@ -59,6 +65,7 @@ def test_the_output_can_be_shipped(kind):
     run(tool("objcopy"), "--only-keep-debug", "fast", "fast.debug")
     address = re.search(r"(\w+) T compute\n", run(tool("nm"), "fast.debug").stdout)[1]
     assert "rehearsal.c:" in run(tool("llvm-addr2line"), "-e", "fast.debug", address).stdout
+    assert declarations("fast.debug") == declarations("original") != []
     # llvm-strip refuses GNU ld's static programs if they have relocations, optimized or not.
     strips = ["strip"] if kind == "static" else ["llvm-strip", "strip"]
     for strip in strips:
