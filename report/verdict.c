@@ -30,11 +30,25 @@ static double length_factor(const struct evidence *found) {
     return factor <= 1 ? 1 : ceil(factor / step) * step;
 }
 
+static void explain_few_samples(struct verdict *verdict, const fdotap_recording *recording) {
+    const struct evidence *found = &verdict->evidence;
+    double all = (double)fdotap_recording_samples(recording);
+    double elsewhere = all > 0 ? 1 - (double)verdict->binary->samples / all : 0;
+    if (elsewhere < 0.5 || all * found->share_of_counts < EVIDENCE_MIN_SAMPLES) {
+        ADD(verdict->reason, "The run was too short: it has %.0f of the %d samples needed.",
+            found->samples, EVIDENCE_MIN_SAMPLES);
+        return;
+    }
+    ADD(verdict->reason,
+        "It has %.0f of the %d samples needed, and %.1f%% of the samples are elsewhere.",
+        found->samples, EVIDENCE_MIN_SAMPLES, 100 * elsewhere);
+    ADD(verdict->advice, "Check with 'fdotap report' that this is the binary to optimize.");
+}
+
 static void judge_length(struct verdict *verdict, const fdotap_recording *recording) {
     const struct evidence *found = &verdict->evidence;
     if (found->samples < EVIDENCE_MIN_SAMPLES)
-        ADD(verdict->reason, "The run was too short: it has %.0f of the %d samples needed.",
-            found->samples, EVIDENCE_MIN_SAMPLES);
+        explain_few_samples(verdict, recording);
     else
         ADD(verdict->reason, "Two random halves of its %s overlap by %.1f%%, and %.0f%% is %s.",
             unit_of(found), floor(1000 * found->overlap + 1e-6) / 10, 100 * EVIDENCE_GOOD_OVERLAP,

@@ -71,16 +71,11 @@ static fdotap_error *write_formats(writer_job *job, const GArray *formats, const
 }
 
 // A mix of branches and timer samples is for the user to settle, and no reason to skip a binary.
-static fdotap_error *check_counts(const GPtrArray *binaries, const GArray *formats,
-                                  GHashTable *options) {
-    bool needs_choice = false;
+static bool refuses_mixed_counts(const GArray *formats, GHashTable *options) {
+    bool refuses = false;
     for (size_t i = 0; i < formats->len; i++)
-        needs_choice |= !g_array_index(formats, struct wanted_output, i).family->takes_mixed_counts;
-    if (!needs_choice || g_hash_table_contains(options, OPTION_COUNTS))
-        return NULL;
-    for (size_t i = 0; i < binaries->len; i++)
-        TRY(counts_check_unmixed(binaries->pdata[i]));
-    return NULL;
+        refuses |= !g_array_index(formats, struct wanted_output, i).family->takes_mixed_counts;
+    return refuses && !g_hash_table_contains(options, OPTION_COUNTS);
 }
 
 // Finds the binary's file, and adds the entries that the job covers to `done`.
@@ -105,7 +100,9 @@ fdotap_error *all_binaries_write(const fdotap_recording *recording, const GArray
     if (g_mkdir_with_parents(directory, 0777) != 0 || access(directory, W_OK) != 0)
         return error_from_errno(errno, "cannot write to %s", directory);
     g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
-    TRY(check_counts(binaries, formats, options));
+    bool refuses_mixed = refuses_mixed_counts(formats, options);
+    for (size_t i = 0; refuses_mixed && i < binaries->len; i++) // Before anything is written.
+        TRY(counts_check_unmixed(binaries->pdata[i]));
     g_autoptr(GHashTable) stems = count_stems(binaries);
     g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
     size_t written = 0;
@@ -119,6 +116,8 @@ fdotap_error *all_binaries_write(const fdotap_recording *recording, const GArray
             TRY(skip(binary, NULL, err));
             continue;
         }
+        if (refuses_mixed) // The job may add up entries of both kinds.
+            TRY(counts_check_unmixed(job->recorded));
         g_autofree char *stem = path_stem(job, stems, directory);
         TRY(write_formats(job, formats, stem, &written));
     }

@@ -29,8 +29,10 @@ const struct format_option converter_options[] = {
 
 fdotap_converter *fdotap_converter_new(void) {
     fdotap_converter *converter = g_new(fdotap_converter, 1);
-    *converter = (fdotap_converter){wanted_outputs_new(), wanted_outputs_new(),
-                                    g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free)};
+    *converter =
+        (fdotap_converter){.outputs = wanted_outputs_new(),
+                           .formats = wanted_outputs_new(),
+                           .options = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free)};
     return converter;
 }
 

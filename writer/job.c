@@ -245,14 +245,7 @@ fdotap_error *counts_check_unmixed(const struct recorded_binary *recorded) {
 }
 
 fdotap_error *writer_job_check_counts(const writer_job *job) {
-    const char *choice = writer_job_option(job, OPTION_COUNTS);
-    if (!choice)
-        return counts_check_unmixed(job->recorded);
-    if (g_str_equal(choice, COUNTS_SAMPLES) || job->branches->len)
-        return NULL;
-    return error_with_hint(
-        error_new(FDOTAP_ERR_NO_SAMPLES, "no branches were recorded in %s", job->recorded->path),
-        "record with --mode lookahead or hardware, or leave out --counts");
+    return writer_job_option(job, OPTION_COUNTS) ? NULL : counts_check_unmixed(job->recorded);
 }
 
 void writer_job_free(writer_job *job) {

@@ -114,7 +114,10 @@ def test_timer_samples_beside_branches_need_a_choice():
     assert fdotap("convert", "all.rec", "--order", "-").stdout.split()[0] == "_start"
     assert json.loads(fdotap("diff", "--json", "all.rec", branches).stdout)["overlap"] < 0.5
     assert "--counts" in report("all.rec")["verdict"]["advice"]
-    assert "no branches" in refusal(samples, "--counts", "branches")
+    assert counts(samples, "--counts", "branches") == {"_start": 5000}
+    known_by_id = timer("known", "_start", 100, has_id=True)
+    everything = fdotap("convert", branches, known_by_id, "--all", "--output-dir", "out", status=1)
+    assert "--counts samples" in everything.stderr
     fdotap("convert", "all.rec", "--counts", "both", "--bolt", "-", status=2)
 
 
@@ -177,6 +180,15 @@ def test_a_launcher_is_told_where_the_time_went(has_id):
     message = refusal("run.rec", "--binary", biased_program())
     assert "ran, but has no samples" in message and "--binary /lib/libwork.so" in message
     assert "build id" not in message
+
+
+def test_a_long_run_is_not_called_short_for_a_binary_that_did_little():
+    library = pd.mmap(1, 0x7000, 0x1000, 0, "/lib/libwork.so")
+    samples = [pd.sample(1, addresses(biased_program())["main"]), *[pd.sample(1, 0x7010)] * 999]
+    pd.write("perf.data", [*mappings(biased_program()), library, *samples], branches=False)
+    verdict = report("perf.data")["verdict"]
+    assert verdict["level"] == "thin" and "too short" not in verdict["reason"]
+    assert "99.9% of the samples are elsewhere" in verdict["reason"]
 
 
 def test_a_backward_copy_is_dropped_where_the_code_shows_it():
