@@ -285,6 +285,16 @@ struct recorded_binary *recorded_binary_sum(const GPtrArray *parts) {
     return sum;
 }
 
+void recording_identify(fdotap_recording *recording, const char *path, const struct binary_id *id) {
+    g_assert(id->kind != BINARY_ID_NAME);
+    struct binary_id name = binary_id_of_name(path);
+    const struct recorded_binary *unread = g_tree_lookup(recording->binaries, &name);
+    if (!unread)
+        return;
+    merge_binary(recording_binary(recording, id, path), unread, 1);
+    g_tree_remove(recording->binaries, &name);
+}
+
 static void add_run(fdotap_recording *into, const fdotap_recording *from, uint64_t weight) {
     into->modes |= from->modes;
     FOR_EACH_NODE(node, from->counters) {

@@ -122,6 +122,10 @@ GPtrArray *recording_binaries_by_samples(const fdotap_recording *recording);
 // What a file holds: those binaries, and the executables that ran without a count. In order of id.
 GPtrArray *recording_stored_binaries(const fdotap_recording *recording);
 
+// Gives binary `id` the counts of the file at `path` that the recorder could not read in time. The
+// caller vouches that this file is the one that ran.
+void recording_identify(fdotap_recording *recording, const char *path, const struct binary_id *id);
+
 // Notes that `record` started this binary, if it ran.
 void recording_mark_command(fdotap_recording *recording, const struct binary_id *id);
 

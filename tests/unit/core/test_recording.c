@@ -210,6 +210,16 @@ static void test_the_stretches_of_a_run_stay_plain_counts(void **state) {
     assert_same_bytes(run, whole);
 }
 
+static void test_counts_by_name_move_to_an_id(void **state) {
+    g_autoptr(fdotap_recording) recording = run_of("/app", 1, 30, 100);
+    struct binary_id id = binary_id_make(BINARY_ID_BUILD, "id", 2);
+    recording_identify(recording, "/app", &id);
+    assert_int_equal(g_tree_nnodes(recording->binaries), 1);
+    const struct recorded_binary *binary = recording_default_binary(recording);
+    assert_int_equal(binary_id_compare(&binary->id, &id), 0);
+    assert_only_row(&binary->ips, (struct count_row){{1}, {30}});
+}
+
 static void assert_default(uint64_t command_samples, uint64_t worker_samples, const char *want) {
     g_autoptr(fdotap_recording) recording = run_of("/command", 1, command_samples, 1);
     g_autoptr(fdotap_recording) worker = run_of("/worker", 1, worker_samples, 1);
@@ -262,6 +272,7 @@ int main(void) {
         cmocka_unit_test(test_version_2_opens_and_is_what_we_write),
         cmocka_unit_test(test_damage_is_reported_with_offset_and_field),
         cmocka_unit_test(test_the_stretches_of_a_run_stay_plain_counts),
+        cmocka_unit_test(test_counts_by_name_move_to_an_id),
         cmocka_unit_test(test_the_default_binary),
         cmocka_unit_test(test_unknown_sections_are_skipped),
         cmocka_unit_test(test_every_cut_and_every_flip_is_refused),
