@@ -1,5 +1,7 @@
 #include "cli/llvm_bolt.h"
 
+#include "core/scan.h"
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,15 +14,25 @@ struct candidate {
 
 #define LLVM_BOLT "llvm-bolt"
 
+// The number after `label` in the text, or 0.
+static guint64 number_after(const char *text, const char *label) {
+    const char *digits = text ? strstr(text, label) : NULL;
+    uint64_t number = 0;
+    if (digits) {
+        digits += strlen(label);
+        scan_digits(&digits, NULL, 10, &number);
+    }
+    return number;
+}
+
 // Of a program without a number in its name. If nothing tells, somebody put it there on purpose.
 static guint64 release_of(const char *target, const char *name) {
     if (g_str_has_prefix(target, "/usr/lib/llvm-"))
-        return g_ascii_strtoull(target + strlen("/usr/lib/llvm-"), NULL, 10);
+        return number_after(target, "/usr/lib/llvm-");
     g_autofree char *banner = NULL;
     if (g_str_equal(name, LLVM_BOLT))
         fdotap_error_free(llvm_bolt_run(target, (const char *[]){"--version", NULL}, &banner));
-    const char *version = banner ? strstr(banner, "LLVM version ") : NULL;
-    return version ? g_ascii_strtoull(version + strlen("LLVM version "), NULL, 10) : INT_MAX;
+    return number_after(banner, "LLVM version ") ?: INT_MAX;
 }
 
 static void consider(struct candidate *best, const char *path, const char *name) {
@@ -35,7 +47,7 @@ static void consider(struct candidate *best, const char *path, const char *name)
         return;
     if ((int)release > best->release) {
         g_free(best->path);
-        *best = (struct candidate){g_strdup(path), release};
+        *best = (struct candidate){.path = g_strdup(path), .release = (int)release};
     }
 }
 

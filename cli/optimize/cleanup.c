@@ -56,7 +56,7 @@ static void clean_and_end(int number) {
     raise(number);
 }
 
-static void catch_signals(void) {
+void cleanup_catch_signals(void) {
     static const int ending[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
     struct sigaction action = {.sa_handler = clean_and_end, .sa_flags = SA_RESETHAND};
     owner = getpid();
@@ -75,7 +75,6 @@ static const char *remember(const char *path, bool only_if_empty) {
         .only_if_empty = only_if_empty,
     };
     leftovers = entry;
-    catch_signals();
     return entry->path;
 }
 

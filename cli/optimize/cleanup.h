@@ -6,6 +6,9 @@
 
 #include <sys/types.h>
 
+// Call it whenever the signals that end fdotap may have got their default action back.
+void cleanup_catch_signals(void);
+
 // An empty file, in the folder of `beside`. It is spared by renaming it.
 fdotap_error *scratch_file(const char *beside, const char **ret_path);
 

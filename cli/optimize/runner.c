@@ -59,12 +59,28 @@ static void set_up_recorded_child(void) {
         set_up_child(g_steal_pointer(&recorded_child));
 }
 
-static fdotap_error *record(const struct fdotap_record_options *settings, child_setup *setup,
-                            struct fdotap_record_result *result, fdotap_recording **ret) {
+struct ending {
+    int wait_status, shell_status;
+    bool was_stopped;
+};
+
+static fdotap_error *record(const runner *self, char **command, child_setup *setup,
+                            struct ending *ret_ending, fdotap_recording **ret) {
+    struct fdotap_record_options settings = self->options->record;
+    settings.command = (const char *const *)command;
+    struct fdotap_record_result result = {.size = sizeof result};
+    TRY(record_signals_catch(&settings.stopper));
     recorded_child = setup;
-    fdotap_error *err = fdotap_record(settings, result, ret);
+    fdotap_error *err = fdotap_record(&settings, &result, ret);
     recorded_child = NULL;
-    return err;
+    ret_ending->was_stopped = record_signals_release();
+    cleanup_catch_signals();
+    ret_ending->wait_status = result.wait_status;
+    ret_ending->shell_status = record_command_status(result);
+    if (err || !ret_ending->was_stopped || self->options->skips_comparison)
+        return err;
+    return error_with_hint(error_new(FDOTAP_ERR_SYSTEM, "the recording was interrupted"),
+                           "with --no-compare, Ctrl-C only ends the recording");
 }
 
 static fdotap_error *open_shown_streams(runner *self) {
@@ -134,21 +150,12 @@ static fdotap_error *capture_streams(child_setup *setup) {
 
 static fdotap_error *record_first(runner *self, child_setup *setup, int *ret_wait_status,
                                   fdotap_recording **ret) {
-    struct fdotap_record_options settings = self->options->record;
-    settings.command = (const char *const *)self->options->command;
-    struct fdotap_record_result result = {.size = sizeof result};
-    TRY(record_signals_catch(&settings.stopper));
-    g_autoptr(fdotap_error) err = record(&settings, setup, &result, ret);
-    bool was_stopped = record_signals_release();
-    int status = record_command_status(result);
-    TRY(g_steal_pointer(&err));
-    if (was_stopped && !self->options->skips_comparison)
-        return error_with_hint(error_new(FDOTAP_ERR_SYSTEM, "the recording was interrupted"),
-                               "with --no-compare, Ctrl-C only ends the recording");
-    if (status && !was_stopped)
+    struct ending ending = {0};
+    TRY(record(self, self->options->command, setup, &ending, ret));
+    if (ending.shell_status && !ending.was_stopped)
         log_warning("the command ended with status %d, so the profile may not be of typical work",
-                    status);
-    *ret_wait_status = result.wait_status;
+                    ending.shell_status);
+    *ret_wait_status = ending.wait_status;
     return NULL;
 }
 
@@ -182,26 +189,26 @@ static fdotap_error *start_later_run(runner *self, const substitution *binaries,
     return capture_streams(setup);
 }
 
+// The recorder cannot give a program another argv[0] than the file that it executes.
+static char **optimized_command(const substitution *binaries) {
+    char **wanted = substitution_command(binaries, OPTIMIZED);
+    char **command = g_strdupv(wanted + 1);
+    if (!g_str_equal(wanted[0], substitution_command(binaries, ORIGINAL)[0])) {
+        g_free(command[0]);
+        command[0] = g_strdup(wanted[0]);
+    }
+    return command;
+}
+
 fdotap_error *runner_record(runner *self, const substitution *binaries, fdotap_recording **total) {
     g_auto(child_setup) setup = CHILD_SETUP_EMPTY;
     TRY(start_later_run(self, binaries, OPTIMIZED, &setup));
-    g_auto(GStrv) command = g_strdupv(self->options->command);
-    if (binaries) {
-        // The recorder cannot give a program another argv[0] than its file.
-        char **wanted = substitution_command(binaries, OPTIMIZED);
-        bool is_redirected = !g_str_equal(wanted[0], substitution_command(binaries, ORIGINAL)[0]);
-        g_strfreev(command);
-        command = g_strdupv(wanted + 1);
-        if (is_redirected) {
-            g_free(command[0]);
-            command[0] = g_strdup(wanted[0]);
-        }
-    }
-    struct fdotap_record_options settings = self->options->record;
-    settings.command = (const char *const *)command;
+    g_auto(GStrv) command =
+        binaries ? optimized_command(binaries) : g_strdupv(self->options->command);
     g_autoptr(fdotap_recording) recording = NULL;
+    struct ending ending;
     fdotap_set_log_handler(NULL, NULL); // The first run has said it all.
-    fdotap_error *err = record(&settings, &setup, NULL, &recording);
+    fdotap_error *err = record(self, command, &setup, &ending, &recording);
     messages_start();
     TRY(err);
     if (*total)

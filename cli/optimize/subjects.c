@@ -2,6 +2,7 @@
 
 #include "core/log.h"
 #include "core/output.h"
+#include "core/run_path.h"
 #include "symbolizer/bolt_readiness.h"
 
 #include <errno.h>
@@ -170,12 +171,16 @@ static fdotap_error *choose_program(const optimize_options *options,
 
 static fdotap_error *choose_own_binaries(const optimize_options *options,
                                          const fdotap_recording *recording, GPtrArray *subjects) {
-    for (GTreeNode *node = g_tree_node_first(recording->binaries); node;
-         node = g_tree_node_next(node)) {
-        const struct recorded_binary *binary = g_tree_node_value(node);
-        bool is_busy = share_of(recording, binary) >= IDLE_SHARE;
-        if (is_prepared(binary) || (is_busy && *binary->path == '/' && !is_installed(binary->path)))
+    g_autoptr(GPtrArray) binaries = recording_stored_binaries(recording);
+    for (size_t i = 0; i < binaries->len; i++) {
+        const struct recorded_binary *binary = binaries->pdata[i];
+        bool is_candidate = share_of(recording, binary) >= IDLE_SHARE && *binary->path == '/' &&
+                            !is_installed(binary->path);
+        if (is_prepared(binary) || (is_candidate && options->allows_no_relocations))
             TRY(add_subject(subjects, binary->path, true));
+        else if (is_candidate && !binary->is_command)
+            log_warning("%s has %.0f%% of the samples but no relocations, so it is not optimized",
+                        binary->path, 100 * share_of(recording, binary));
     }
     for (size_t i = 0; i < subjects->len; i++) {
         struct subject *subject = subjects->pdata[i];
@@ -184,6 +189,18 @@ static fdotap_error *choose_own_binaries(const optimize_options *options,
         fdotap_error *unready = check_ready(options, subject->original);
         subject->is_copied = unready;
         log_survived(unready);
+    }
+    return NULL;
+}
+
+// Without them, the program in the folder would not start. The loop also visits what it adds.
+static fdotap_error *add_needed_libraries(GPtrArray *subjects) {
+    for (size_t i = 0; i < subjects->len; i++) {
+        const struct subject *subject = subjects->pdata[i];
+        g_autofree char *origin = g_path_get_dirname(subject->real_path);
+        g_autoptr(GPtrArray) paths = libraries_beside(subject->original, origin);
+        for (size_t k = 0; k < paths->len; k++)
+            TRY(add_subject(subjects, paths->pdata[k], true));
     }
     return NULL;
 }
@@ -211,6 +228,8 @@ fdotap_error *subjects_choose(const optimize_options *options, const fdotap_reco
     if (!options->binaries->len)
         TRY(options->output ? choose_program(options, recording, subjects)
                             : choose_own_binaries(options, recording, subjects));
+    if (options->output_directory)
+        TRY(add_needed_libraries(subjects));
     bool has_work = false;
     for (size_t i = 0; i < subjects->len; i++) {
         struct subject *subject = subjects->pdata[i];

@@ -31,5 +31,5 @@ void substitution_set_environment(const substitution *self, enum side side);
 // Call it in the child, between fork and exec. False, with errno, if it fails.
 bool substitution_enter(const substitution *self, enum side side);
 
-// Checks in a recording of the optimized side that the new binaries ran.
-fdotap_error *substitution_verify(const substitution *self, const fdotap_recording *recording);
+// Completes a recording of the optimized side, and checks in it that the new binaries ran.
+fdotap_error *substitution_verify(const substitution *self, fdotap_recording *recording);

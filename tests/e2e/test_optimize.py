@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -34,14 +35,17 @@ def app():
 
 @pytest.fixture
 def project():
-    """bin/app only starts the work, which is in lib/libwork.so.1."""
+    """bin/app only starts the work, which is in lib/libwork.so.1. It also loads lib/libidle.so."""
     tool("llvm-bolt")
     os.mkdir("bin")
     os.mkdir("lib")
     flags = ["-DLIBRARY", "-shared", "-fPIC", "-Wl,-soname,libwork.so.1", RELOCATIONS]
     install(*flags, name="lib/libwork.so.1.0")
     os.symlink("libwork.so.1.0", "lib/libwork.so.1")
+    Path("lib/idle.c").write_text("int idle(int x) { return x + 1; }")
+    run(tool("gcc"), "-shared", "lib/idle.c", "-o", "lib/libidle.so")
     flags = ["-DLAUNCHER", "lib/libwork.so.1", "-Wl,-rpath,$ORIGIN/../lib", RELOCATIONS]
+    flags += ["-Llib", "-Wl,--no-as-needed", "-lidle"]
     run(tool("gcc"), "-O2", SOURCE, *flags, "-o", "bin/app")
 
 
@@ -109,12 +113,32 @@ def test_json_has_the_taken_branches_that_the_code_implies(app):
     assert found["behaviour"]["proved"]
 
 
+def test_a_thin_profile_is_recorded_again(app):
+    install(RELOCATIONS, "-DTURNS=1000000", name="brief")
+    found = json.loads(optimize("-o", "fast", *QUICK, "--json", "./brief").stdout)
+    assert found["recorded_runs"] > 1
+    assert found["binaries"][0]["verdict"]["level"] != "thin" or found["recorded_runs"] == 50
+
+
 @pytest.mark.plain_only
 @pytest.mark.alone
 def test_a_slower_binary_is_not_written(app):
     result = optimize("-o", "new", "--mode", "timer", "--runs", 3, "./app", "slower", status=1)
     assert "new is slower" in result.stdout
     assert not Path("new").exists()
+
+
+def test_a_signal_ends_the_compared_run_too(app):
+    script("train", "./app; if grep -q new runs; then echo $$ >pid; mv pid hung; exec sleep 60; fi")
+    command = [FDOTAP, "optimize", "-o", "fast", *map(str, QUICK), "./train"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as process:
+        while not Path("hung").exists() and process.poll() is None:
+            time.sleep(0.01)
+        hung = os.pidfd_open(int(Path("hung").read_text()))
+        process.terminate()
+    assert process.returncode == -signal.SIGTERM
+    assert select.select([hung], [], [], 30)[0]
+    assert files() == {"train", "hung"}
 
 
 def test_no_compare_runs_once_and_keeps_the_profile(app):
@@ -216,7 +240,7 @@ def test_a_program_and_its_library_go_into_a_folder(project, under):
     assert findings(result)["output"] == "same"
     assert set(sides()) == {"old", "new"}
     written = {str(path.relative_to("out/fast")) for path in Path("out/fast").glob("*/*")}
-    assert written == {"bin/app", "lib/libwork.so.1", "lib/libwork.so.1.0"}
+    assert written == {"bin/app", "lib/libidle.so", "lib/libwork.so.1", "lib/libwork.so.1.0"}
     run("out/fast/bin/app", input="")
     assert sides()[-1] == "new"
     run("bin/app", input="")
