@@ -43,7 +43,8 @@ def test_stray_and_broken_lines_are_skipped_as_llvm_profgen_does(binary, traced)
 
 
 @pytest.mark.parametrize(
-    "line", ["{:16x}\n", "{:x}\n", " {:x} name (/path)\n", "\t{:16x} name\n\t1234 caller\n\n"]
+    "line",
+    ["{:16x}\n", "{:x}\n", " {:x}\r", " {:x} name (/path)\n", "\t{:16x} name\n\t1234 caller\n\n"],
 )
 def test_addresses_alone_give_the_profile_of_their_perf_data(binary, traced, line):
     write_perf_script(traced, [])

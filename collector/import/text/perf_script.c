@@ -209,11 +209,20 @@ static fdotap_error *read_line(struct reader *reader, const char *line) {
     return NULL;
 }
 
+// A carriage return alone ends a line too. Two samples on one line would count as one.
+static void end_lines_at_returns(char *text, size_t size) {
+    char *end = text + size;
+    for (char *at = text; (at = memchr(at, '\r', end - at)); at++)
+        if (at + 1 < end && at[1] != '\n')
+            *at = '\n';
+}
+
 static fdotap_error *read_lines(struct reader *reader, input *in) {
     g_autofree char *buffer = g_malloc(MAX_LINE + 1);
     for (size_t kept = 0, lines_before = 0, got;;) {
         TRY(input_read(in, buffer + kept, MAX_LINE - kept, &got));
         size_t size = kept + got;
+        end_lines_at_returns(buffer, size);
         const char *last_end = memrchr(buffer, '\n', size);
         if (size == MAX_LINE && !last_end)
             return error_with_hint(error_new(FDOTAP_ERR_TOO_LARGE,
