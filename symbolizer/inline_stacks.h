@@ -74,6 +74,8 @@ enum inline_stacks_flags {
     INLINE_STACKS_BEST_EFFORT = 1 << 2,
     // For GCC's units, also give statements and file names. Other compilers mark no statements.
     INLINE_STACKS_STATEMENTS = 1 << 3,
+    // Where g++ gave a function no linkage name, give the one that Clang would, if DWARF tells it.
+    INLINE_STACKS_CLANG_NAMES = 1 << 4,
 };
 
 // `addresses` are link-time addresses in ascending order, and may repeat. Fails as

@@ -57,6 +57,14 @@ static enum field field_of(uint64_t attribute) {
         return FIELD_CALL_COLUMN;
     case ATTRIBUTE_DISCRIMINATOR:
         return FIELD_CALL_DISCRIMINATOR;
+    case DW_AT_type:
+        return FIELD_TYPE;
+    case DW_AT_external:
+        return FIELD_EXTERNAL;
+    case DW_AT_artificial:
+        return FIELD_ARTIFICIAL;
+    case DW_AT_const_value:
+        return FIELD_CONST_VALUE;
     case DW_AT_producer:
         return FIELD_PRODUCER;
     case DW_AT_language:

@@ -23,6 +23,11 @@ enum field {
     FIELD_CALL_LINE,
     FIELD_CALL_COLUMN,
     FIELD_CALL_DISCRIMINATOR,
+    // For mangling.
+    FIELD_TYPE,
+    FIELD_EXTERNAL,
+    FIELD_ARTIFICIAL,
+    FIELD_CONST_VALUE,
     // Of a unit's first entry.
     FIELD_PRODUCER,
     FIELD_LANGUAGE,

@@ -1,5 +1,6 @@
 #include "symbolizer/dwarf/unit_stacks.h"
 
+#include "symbolizer/dwarf/mangle.h"
 #include "symbolizer/dwarf/tree.h"
 
 #include <dwarf.h>
@@ -9,6 +10,7 @@ struct walk {
     const struct batch *batch;
     dwarf_reader *reader;
     GStringChunk *strings;
+    mangler *mangler; // NULL unless missing linkage names are wanted.
     struct unit_entries unit;
     size_t uncovered;        // Owned addresses that have no function yet.
     range_array *ranges;     // Of the entry at hand.
@@ -42,6 +44,10 @@ static const char *file_path(struct walk *walk, const dwarf_unit *unit, uint64_t
 static void declare(struct walk *walk, const struct entry *entry, struct inline_scope *scope) {
     struct declaration found = entry_declaration(walk->reader, entry);
     scope->linkage_name = found.linkage_name;
+    if (!found.linkage_name && walk->mangler) {
+        g_autofree char *name = mangle_function(walk->mangler, entry);
+        scope->linkage_name = name ? g_string_chunk_insert_const(walk->strings, name) : NULL;
+    }
     scope->name = found.name ?: "";
     scope->decl_line = found.line;
     scope->decl_file = file_path(walk, found.file_unit, found.file);
@@ -279,6 +285,10 @@ void unit_task_run(struct unit_task *task, const struct batch *batch, dwarf_read
     task->lacks_decl_lines = !task->error && !unit_has_decl_lines(reader, &walk.unit.tree);
     if (batch->flags & INLINE_STACKS_STATEMENTS && g_str_has_prefix(task->producer ?: "", "GNU "))
         task->statements = g_array_new(false, false, sizeof(struct source_statement));
+    g_autoptr(mangler) names = NULL;
+    if (batch->flags & INLINE_STACKS_CLANG_NAMES && g_str_has_prefix(task->producer ?: "", "GNU "))
+        names = mangler_new(reader);
+    walk.mangler = names;
     find_scopes(&walk);
     if (!(batch->flags & INLINE_STACKS_FUNCTIONS_ONLY))
         find_positions(&walk);

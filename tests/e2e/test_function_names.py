@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, compile_program, run, tool
+from support import PROGRAMS, compile_program, fdotap, run, tool
 from support.samples import build, convert, path_of, record
 from toolbox.compilers import Compiler
 
@@ -91,3 +91,28 @@ def test_rustc_finds_the_method_of_a_trait(monkeypatch):
     node = re.search(r"^define .*Counter.*\.\.Iterator.*4next.* !prof (!\d+)", ir, re.M)[1]
     count = re.search(rf'^{node} = !{{!"function_entry_count", i64 (-?\d+)', ir, re.M)[1]
     assert int(count) == pytest.approx(ROUNDS, abs=5)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "extra"),
+    [
+        ("g++", []),
+        ("g++", ["-DPLACE=__attribute__((noinline))", "-flto"]),
+        ("clang++", ["-DCOROUTINE"]),
+    ],
+    ids=["gcc-inlined", "gcc-out-of-line", "clang-coroutine"],
+)
+def test_clang_finds_every_allocation_in_a_memory_profile(compiler, extra):
+    source = SOURCES / "internal.cc"
+    flags = ["-std=c++20", "-O2", "-g", "-w", "-fno-optimize-sibling-calls"]
+    binary = compile_program(compiler, *flags, *extra, source)
+    fdotap("record", "--mode=timer", "--heap", "--heap-interval=1", "--memprof=heap", "--", binary)
+    defines = [flag for flag in extra if flag.startswith("-D")]
+    use = ["-fmemory-profile-use=heap", "-S", "-emit-llvm", "-o", "-"]
+    ir = run(tool("clang++"), *flags, *defines, *use, source).stdout
+    hinted = re.findall(r'^attributes (#\d+) .*"memprof"', ir, re.M)
+    calls = re.findall(r"@_Znam\(i64 noundef (\d+)\) (#\d+)", ir)
+    sizes = set(re.findall(r"new char\[(\d+)\]", source.read_text()))
+    if "-DCOROUTINE" not in extra:
+        sizes.remove("1015")
+    assert {size for size, attributes in calls if attributes in hinted} == sizes

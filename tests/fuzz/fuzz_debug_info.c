@@ -23,7 +23,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         addresses[i] = 0x200 + 4 * i; // Where the seeds have their code.
     g_autoptr(inline_stacks) stacks = NULL;
     fdotap_error_free(inline_stacks_find(info, addresses, G_N_ELEMENTS(addresses),
-                                         INLINE_STACKS_FILES | INLINE_STACKS_STATEMENTS, &stacks)
+                                         INLINE_STACKS_FILES | INLINE_STACKS_CLANG_NAMES |
+                                             INLINE_STACKS_STATEMENTS,
+                                         &stacks)
                           ?: inline_stacks_require_decl_lines(stacks, binary));
     struct debug_summary summary;
     debug_info_summarize(info, &summary);

@@ -4,11 +4,15 @@
 
 #include "core/log.h"
 #include "core/numbers.h"
+#include "core/sorted.h"
 #include "symbolizer/inline_stacks.h"
 #include "symbolizer/language.h"
+#include "symbolizer/symbols.h"
 #include "writer/binary_choice.h"
 #include "writer/indexed/heap_estimate.h"
 #include "writer/indexed/static_data.h"
+#include "writer/llvm_common.h"
+#include "writer/sample/names.h"
 #include "writer/sample/options.h"
 
 struct source_context {
@@ -20,12 +24,14 @@ struct source_context {
 struct calls {
     GArray *addresses; // In order, each once.
     inline_stacks *stacks;
+    symbols *symbols;
     uint64_t *function_ids; // By the index of a scope; 0 until needed.
 };
 
 static void calls_deinit(struct calls *calls) {
     g_clear_pointer(&calls->addresses, g_array_unref);
     g_clear_pointer(&calls->stacks, inline_stacks_free);
+    g_clear_pointer(&calls->symbols, symbols_free);
     g_free(calls->function_ids);
 }
 
@@ -52,8 +58,9 @@ static fdotap_error *find_calls(const writer_job *job, debug_info *info, const G
         }
     }
     g_array_sort(ret->addresses, compare_addresses);
-    TRY(inline_stacks_find(info, (uint64_t *)ret->addresses->data, ret->addresses->len, 0,
-                           &ret->stacks));
+    TRY(inline_stacks_find(info, (uint64_t *)ret->addresses->data, ret->addresses->len,
+                           INLINE_STACKS_CLANG_NAMES, &ret->stacks));
+    ret->symbols = symbols_load(job->binary, debug_info_symbol_file(info)->elf);
     ret->function_ids = g_new0(uint64_t, ret->stacks->scope_count);
     return inline_stacks_require_decl_lines(ret->stacks, job->binary);
 }
@@ -70,11 +77,24 @@ static bool is_operator_new(const char *name) {
     return !*name;
 }
 
+// Clang matches a frame by its function's linkage name, before it splits coroutines. Where g++
+// wrote none and DWARF does not tell it, as for a template, the symbol of an out-of-line copy does.
+static uint64_t function_id(const struct calls *calls, const struct inline_scope *scope) {
+    if (!scope->linkage_name && !scope->caller) {
+        const struct symbol *symbol = symbols_function_at(calls->symbols, scope->function->entry);
+        if (symbol && g_str_has_prefix(symbol->name, "_Z"))
+            return llvm_name_hash(symbol->name, name_stem_length(symbol->name));
+    }
+    const char *name = inline_scope_name(scope);
+    return llvm_name_hash(name, name_llvm_unsplit_length(name));
+}
+
 static void append_frames(struct calls *calls, uint64_t address, GArray *frames) {
-    unsigned index;
-    if (!g_array_binary_search(calls->addresses, &address, compare_addresses, &index))
+    const uint64_t *addresses = (const uint64_t *)calls->addresses->data;
+    const uint64_t *found = FIND_SORTED(addresses, calls->addresses->len, , address);
+    if (!found)
         return;
-    const struct source_location *location = &calls->stacks->locations[index];
+    const struct source_location *location = &calls->stacks->locations[found - addresses];
     struct source_position position = location->position;
     for (const struct inline_scope *s = location->scope; s; position = s->call, s = s->caller) {
         // Where the binary has its own operator new, the context starts at the caller of that.
@@ -83,7 +103,7 @@ static void append_frames(struct calls *calls, uint64_t address, GArray *frames)
             continue;
         }
         if (!calls->function_ids[s->index])
-            calls->function_ids[s->index] = memprof_function_id(inline_scope_name(s));
+            calls->function_ids[s->index] = function_id(calls, s);
         g_array_set_size(frames, frames->len + 1); // Clears the padding, which is compared too.
         struct memprof_frame *frame = &g_array_index(frames, struct memprof_frame, frames->len - 1);
         frame->function = calls->function_ids[s->index];

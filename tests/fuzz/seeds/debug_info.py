@@ -14,3 +14,4 @@ def write(directory: Path) -> None:
         for flags in (["-gdwarf-4"], ["-gdwarf-5"], ["-gdwarf-5", "-gz"]):
             seed = directory / "".join([compiler, *flags])
             run(tool(compiler), *SMALL, *flags, SOURCE, "-o", seed)
+    run(tool("g++"), *SMALL, "-g", SOURCE.with_suffix(".cpp"), "-o", directory / "g++")
