@@ -104,11 +104,8 @@ void bat_free(bat *tables) {
 }
 
 const struct bat_function *bat_function_at(const bat *tables, uint64_t address) {
-    unsigned index;
-    return g_array_binary_search(tables->functions, &(struct bat_function){address},
-                                 compare_functions, &index)
-               ? &g_array_index(tables->functions, struct bat_function, index)
-               : NULL;
+    const struct bat_function *all = (const struct bat_function *)tables->functions->data;
+    return FIND_SORTED(all, tables->functions->len, .address, address);
 }
 
 size_t bat_entries_up_to(const struct bat_function *function, uint64_t offset) {

@@ -1,6 +1,7 @@
 #include "symbolizer/plt.h"
 
 #include "core/numbers.h"
+#include "core/sorted.h"
 #include "symbolizer/instructions.h"
 #include "symbolizer/symbol_table.h"
 
@@ -16,27 +17,30 @@ static int compare_slots(const void *left, const void *right) {
     return COMPARE(((const struct candidate *)left)->slot, ((const struct candidate *)right)->slot);
 }
 
-// Every linker aligns stubs to 8 bytes and forms the slot's address within the first 8.
+// Every linker aligns stubs to 8 bytes. No instruction starts at a later multiple of 8 before the
+// one that forms the slot's address: mold's jump is at byte 10, and follows one at byte 4.
 static void find_candidates(const decoder *code, const GElf_Shdr *section, GArray *candidates) {
     g_autoptr(GArray) all = g_array_new(false, false, sizeof(struct instruction));
     uint64_t end = saturating_add(section->sh_addr, section->sh_size);
     decoder_sweep(code, section->sh_addr, end, all);
     size_t first = candidates->len;
-    uint64_t page = 0, page_site = 0;
+    uint64_t page = 0, start = section->sh_addr;
     for (size_t i = 0; i < all->len; i++) {
         const struct instruction *at = &g_array_index(all, struct instruction, i);
-        struct candidate found;
+        struct candidate found = {0};
+        if (at->address % 8 == 0 && at->operand != OPERAND_PAGE_OFFSET)
+            start = at->address;
         if (at->operand == OPERAND_PAGE) {
             page = at->target;
-            page_site = at->address;
             continue;
         }
         if (at->kind == INSTRUCTION_JUMP && at->operand == OPERAND_MEMORY)
-            found = (struct candidate){at->target, {at->address & ~(uint64_t)7}};
+            found.slot = at->target;
         else if (at->operand == OPERAND_PAGE_OFFSET)
-            found = (struct candidate){page + at->target, {page_site & ~(uint64_t)7}};
+            found.slot = page + at->target;
         else
             continue;
+        found.stub.address = start;
         g_array_append_val(candidates, found);
     }
     for (size_t i = candidates->len; i-- > first;) {
@@ -57,12 +61,10 @@ static void name_candidates(const elf_file *binary, GArray *candidates) {
         for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
             uint32_t type = GELF_R_TYPE(relocation.r_info), symbol = GELF_R_SYM(relocation.r_info);
             bool is_indirect = type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE;
-            struct candidate key = {relocation.r_offset};
-            unsigned position;
-            if ((!symbol && !is_indirect) ||
-                !g_array_binary_search(candidates, &key, compare_slots, &position))
+            struct candidate *all = (struct candidate *)candidates->data;
+            struct candidate *found = FIND_SORTED(all, candidates->len, .slot, relocation.r_offset);
+            if (!found || (!symbol && !is_indirect))
                 continue;
-            struct candidate *found = &g_array_index(candidates, struct candidate, position);
             found->is_named = true;
             found->stub.target = symbol ? symbol_table_get(&table, symbol).name : NULL;
             found->stub.resolver = symbol ? 0 : relocation.r_addend;

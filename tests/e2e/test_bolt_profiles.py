@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import fdotap, run, tool
+from support import PROGRAMS, compile_program, fdotap, run, tool
 from support.bolt import (
     build,
     convert,
@@ -62,6 +62,27 @@ def test_records_equal_those_of_perf2bolt(how):
     ours = convert("perf.data", binary, "--bolt-preagg", "ours.txt")
     assert ours == perf2bolt("perf.data", binary)
     assert ours == perf2bolt("ours.txt", binary, "--pa")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        *(f"-fuse-ld={linker}" for linker in ("bfd", "gold", "lld", "mold")),
+        "-fuse-ld=lld -fcf-protection -Wl,-z,force-ibt",
+        "-fuse-ld=mold -no-pie -Wl,-z,now",
+        *(slow(f"-fuse-ld={linker} -static", id=f"{linker}-static") for linker in ("lld", "mold")),
+    ],
+)
+def test_the_stubs_of_every_linker_have_the_names_of_perf2bolt(flags):
+    linkers = [f"-B{tool('ld.lld').parent}", f"-B{tool('ld.mold').parent}"]
+    source = PROGRAMS / "bolt" / "stubs.c"
+    binary = compile_program("gcc", "-O2", "-fno-builtin", *linkers, *flags.split(), source)
+    ours = convert(
+        trace([binary]).write_perf_data("perf.data"), binary, "--bolt-preagg", "ours.txt"
+    )
+    assert ours == perf2bolt("ours.txt", binary, "--pa")
+    calls = re.findall(r"^1 main\S* \w+ 1 (\S+) 0 0 100$", ours, re.M)
+    assert len([name for name in calls if re.search("@PLT|[$]plt", name)]) >= 3
 
 
 def test_the_program_has_every_shape(shapes):

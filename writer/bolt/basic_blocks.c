@@ -31,8 +31,8 @@ static int compare_addresses(const void *left, const void *right) {
     return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
-static bool lists(GArray *addresses, uint64_t address) {
-    return g_array_binary_search(addresses, &address, compare_addresses, NULL);
+static bool lists(const GArray *addresses, uint64_t address) {
+    return FIND_SORTED((const uint64_t *)addresses->data, addresses->len, , address);
 }
 
 static const struct bolt_function *next_relative(const struct finder *f,

@@ -143,8 +143,7 @@ static GArray *find_plt(struct loader *l) {
     GArray *headers = g_array_new(false, false, sizeof(struct bolt_function));
     for (const char *const *name = plt_section_names; *name; name++) {
         GElf_Shdr section;
-        bool is_ordinary_code = binary->header.e_machine == EM_X86_64 && !strcmp(*name, ".iplt");
-        if (is_ordinary_code || !elf_file_section(binary, *name, &section) || !section.sh_size)
+        if (!elf_file_section(binary, *name, &section) || !section.sh_size)
             continue;
         struct bolt_function header = {section.sh_addr, .end = section_end(&section), .name = *name,
                                        .kind = FUNCTION_PLT_HEADER};
@@ -155,8 +154,10 @@ static GArray *find_plt(struct loader *l) {
 }
 
 static void add_stubs(struct loader *l) {
-    if (!elf_file_section(l->result->binary, ".dynamic", NULL))
-        return; // llvm-bolt finds the relocations only through that section.
+    // Without either, as when GNU ld links statically, llvm-bolt finds no relocations.
+    if (!elf_file_section(l->result->binary, ".dynamic", NULL) &&
+        !elf_file_section(l->result->binary, ".rela.dyn", NULL))
+        return;
     g_autoptr(GArray) stubs = plt_stubs(l->result->binary);
     for (size_t i = 0; i < stubs->len; i++) {
         const struct plt_stub *stub = &g_array_index(stubs, struct plt_stub, i);

@@ -1,6 +1,7 @@
 #include "writer/bolt/names.h"
 
 #include "core/numbers.h"
+#include "core/sorted.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -119,15 +120,14 @@ static char *unique_name(const bolt_names *names, const char *name, uint64_t add
     // LLVM's assembler would take such a name for a temporary label.
     const char *prefix = g_str_has_prefix(name, ".L") ? "PG" : "";
     GArray *locals = g_hash_table_lookup(names->locals, name);
-    unsigned index;
-    if (!locals || !g_array_binary_search(locals, &(struct local){address}, compare_locals, &index))
+    const struct local *all = locals ? (const struct local *)locals->data : NULL;
+    // Of folded copies, this is the first.
+    const struct local *local = all ? FIND_SORTED(all, locals->len, .address, address) : NULL;
+    if (!local)
         return g_strconcat(prefix, name, NULL);
-    const struct local *all = (struct local *)locals->data;
-    while (index && all[index - 1].address == address) // Folded copies.
-        index--;
-    if (with_file && all[index].file)
-        return g_strdup_printf("%s%s/%s/%u", prefix, name, all[index].file, all[index].file_number);
-    return g_strdup_printf("%s%s/%u", prefix, name, index + 1);
+    if (with_file && local->file)
+        return g_strdup_printf("%s%s/%s/%u", prefix, name, local->file, local->file_number);
+    return g_strdup_printf("%s%s/%td", prefix, name, local - all + 1);
 }
 
 char *bolt_name_of_function(const bolt_names *names, const struct bolt_function *function) {
