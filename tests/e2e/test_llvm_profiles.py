@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from pathlib import Path
 
 import pytest
@@ -265,6 +266,24 @@ def test_many_inputs_merge_as_llvm_profdata_does():
         fdotap("merge", "-o", "ours", *inputs)
         profdata(form, "-o", "theirs", *inputs)
         assert Path("ours").read_bytes() == Path("theirs").read_bytes()
+
+
+def test_version_104():
+    """No LLVM at hand writes it, so the files are made from those of version 103."""
+    Path("text").write_text("f:30:2\n 1: 10 g:4\n 2.1: h:20\n  0: 20\n")
+    profdata("--extbinary", "--use-md5", "text", "-o", "old")
+    old = Path("old").read_bytes()
+    new = bytearray(old[:9] + bytes([104]) + old[10:])
+    Path("plain").write_bytes(new)
+    # The table's second row is that of the names. They get three spans of one hash each.
+    _, flags, offset, size = struct.unpack_from("<4Q", new, 50)
+    struct.pack_into("<3Q", new, 58, flags | 1 << 35, len(new), size + 2)
+    Path("spans").write_bytes(new + b"\1\1\1" + old[offset + 1 : offset + size])
+    for name in ("old", "plain", "spans"):
+        fdotap("merge", "-o", f"{name}.sum", "old", name)
+        assert Path(f"{name}.sum").read_bytes() == Path("old.sum").read_bytes()
+    Path("newer").write_bytes(old[:9] + bytes([105]) + old[10:])
+    assert "version 105" in fdotap("show", "newer", status=1).stderr
 
 
 def test_show():

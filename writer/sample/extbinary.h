@@ -14,11 +14,15 @@
 //
 // A compressed section is its raw size, its packed size and a zlib stream. The older "binary"
 // format is the summary, the names and the profiles, with no table.
+//
+// Version 104 may arrange hashes for searching in place. The names then start with three counts,
+// one for each of three spans, and the symbols are 8 bytes of each digest.
 #pragma once
 
 #define EXTBINARY_MAGIC 0x5350524f46343204
 #define OLD_BINARY_MAGIC 0x5350524f463432ff
-#define EXTBINARY_VERSION 103
+#define EXTBINARY_VERSION 103 // That is written, since every LLVM reads it.
+#define EXTBINARY_NEWEST_VERSION 104
 
 enum extbinary_section {
     SECTION_SUMMARY = 1,
@@ -38,5 +42,7 @@ enum extbinary_section {
 #define NAMES_MD5 (1ULL << 32)
 #define NAMES_FIXED_LENGTH (1ULL << 33)
 #define NAMES_UNIQUE_SUFFIX (1ULL << 34)
+#define NAMES_IN_SPANS (1ULL << 35)
+#define SYMBOLS_MD5 (1ULL << 32)
 #define METADATA_PROBES (1ULL << 32)
 #define METADATA_ATTRIBUTES (1ULL << 33)

@@ -1,6 +1,7 @@
 #include "writer/sample/extbinary.h"
 
 #include "core/cursor.h"
+#include "core/log.h"
 #include "writer/sample/formats.h"
 
 #include <inttypes.h>
@@ -13,6 +14,7 @@ enum { MAX_COMPRESSION_RATIO = 200, ALWAYS_UNPACKED = 1 << 20 };
 struct reader {
     sample_profile *profile;
     GPtrArray *names;
+    const char *whole; // What the cursors are over, for messages.
     bool has_profiles;
 };
 
@@ -40,14 +42,20 @@ static fdotap_error *read_summary(struct reader *reader, struct cursor *c, uint6
         cursor_uleb(c);
     for (uint64_t words = 3 * read_count(c, 3); words; words--)
         cursor_uleb(c);
-    return c->failed ? sample_error_truncated("summary") : NULL;
+    return c->failed ? sample_error_truncated("summary", c, reader->whole) : NULL;
 }
 
 static fdotap_error *read_names(struct reader *reader, struct cursor *c, uint64_t flags) {
     sample_profile *profile = reader->profile;
     profile->encoding.md5 = profile->names_are_hashes = flags & NAMES_MD5;
     profile->encoding.unique_names = flags & NAMES_UNIQUE_SUFFIX;
-    for (uint64_t left = read_count(c, 1); left && !c->failed; left--) {
+    uint64_t count = read_count(c, 1);
+    if (flags & NAMES_IN_SPANS) {
+        count += read_count(c, 1);
+        count += read_count(c, 1);
+        c->failed |= !(flags & NAMES_FIXED_LENGTH) || cursor_left(c) != count * sizeof(uint64_t);
+    }
+    for (uint64_t left = count; left && !c->failed; left--) {
         char digits[24];
         const char *name = digits;
         if (flags & NAMES_MD5)
@@ -59,7 +67,7 @@ static fdotap_error *read_names(struct reader *reader, struct cursor *c, uint64_
             g_ptr_array_add(reader->names,
                             (void *)sample_profile_string(profile, name, strlen(name)));
     }
-    return c->failed ? sample_error_truncated("table of names") : NULL;
+    return c->failed ? sample_error_truncated("table of names", c, reader->whole) : NULL;
 }
 
 static const char *read_name(struct reader *reader, struct cursor *c) {
@@ -104,16 +112,21 @@ static fdotap_error *read_profiles(struct reader *reader, struct cursor *c) {
         function->head = head;
         TRY(read_body(reader, c, function, 0));
     }
-    return c->failed ? sample_error_truncated("functions") : NULL;
+    return c->failed ? sample_error_truncated("functions", c, reader->whole) : NULL;
 }
 
-static fdotap_error *read_symbols(struct reader *reader, struct cursor *c) {
+static fdotap_error *read_symbols(struct reader *reader, struct cursor *c, uint64_t flags) {
+    if (flags & SYMBOLS_MD5 && c->size) {
+        log_warning("a symbol list of %zu hashes is left out, since version %d can list only names",
+                    c->size / sizeof(uint64_t), EXTBINARY_VERSION);
+        return NULL;
+    }
     while (cursor_left(c)) {
         const char *name = cursor_string(c);
         if (name)
             sample_profile_add_symbol(reader->profile, name);
     }
-    return c->failed ? sample_error_truncated("symbol list") : NULL;
+    return c->failed ? sample_error_truncated("symbol list", c, reader->whole) : NULL;
 }
 
 // Points the cursor at the unpacked bytes, which the caller frees.
@@ -121,7 +134,7 @@ static fdotap_error *unpack(struct cursor *c, Bytef **ret) {
     uint64_t size = cursor_uleb(c), packed_size = cursor_uleb(c);
     const Bytef *packed = cursor_bytes(c, packed_size);
     if (!packed)
-        return sample_error_truncated("compressed data");
+        return sample_error_truncated("compressed data", c, "section");
     if (size > ALWAYS_UNPACKED && size / MAX_COMPRESSION_RATIO > packed_size)
         return error_new(FDOTAP_ERR_TOO_LARGE,
                          "a section would unpack to more than the limit of %d times its size",
@@ -129,7 +142,7 @@ static fdotap_error *unpack(struct cursor *c, Bytef **ret) {
     uLong unpacked_size = size;
     *ret = g_try_malloc(MAX(size, 1));
     if (!*ret || uncompress(*ret, &unpacked_size, packed, packed_size) || unpacked_size != size)
-        return sample_error_truncated("compressed data");
+        return sample_error_truncated("compressed data", c, "section");
     *c = cursor_over(*ret, size);
     return NULL;
 }
@@ -148,7 +161,7 @@ static fdotap_error *read_section(struct reader *reader, uint64_t type, uint64_t
     case SECTION_PROFILES:
         return read_profiles(reader, c);
     case SECTION_SYMBOLS:
-        return read_symbols(reader, c);
+        return read_symbols(reader, c, flags);
     case SECTION_METADATA:
         return flags & (METADATA_PROBES | METADATA_ATTRIBUTES)
                    ? sample_error_unsupported("pseudo probes or attributes")
@@ -161,14 +174,14 @@ static fdotap_error *read_section(struct reader *reader, uint64_t type, uint64_t
 static fdotap_error *read_sections(struct reader *reader, struct cursor *table) {
     uint64_t count = cursor_le64(table), unclaimed = table->size;
     if (!cursor_expect(table, count, 4 * sizeof(uint64_t)))
-        return sample_error_truncated("table of sections");
+        return sample_error_truncated("table of sections", table, "file");
     for (; count; count--) {
         uint64_t type = cursor_le64(table), flags = cursor_le64(table);
         struct cursor file = cursor_over(table->data, table->size);
         cursor_seek(&file, cursor_le64(table));
         struct cursor section = cursor_slice(&file, cursor_le64(table));
         if (section.failed)
-            return sample_error_truncated("sections");
+            return sample_error_truncated("sections", table, "file");
         if (__builtin_sub_overflow(unclaimed, section.size, &unclaimed))
             return error_new(FDOTAP_ERR_BAD_HEADER, "the profile's sections overlap");
         TRY(read_section(reader, type, flags, &section));
@@ -184,14 +197,19 @@ fdotap_error *extbinary_read(const void *data, size_t size, sample_profile **ret
     struct cursor c = cursor_over(data, size);
     uint64_t magic = cursor_uleb(&c), version = cursor_uleb(&c);
     if (c.failed)
-        return sample_error_truncated("header");
-    if (version != EXTBINARY_VERSION)
-        return error_new(FDOTAP_ERR_VERSION, "the profile has version %" PRIu64 " instead of %d",
-                         version, EXTBINARY_VERSION);
+        return sample_error_truncated("header", &c, "file");
+    if (version < EXTBINARY_VERSION || version > EXTBINARY_NEWEST_VERSION)
+        return error_with_hint(error_new(FDOTAP_ERR_VERSION,
+                                         "the profile has version %" PRIu64
+                                         ", and fdotap reads %d and %d",
+                                         version, EXTBINARY_VERSION, EXTBINARY_NEWEST_VERSION),
+                               "have the llvm-profdata of its release convert it: llvm-profdata "
+                               "merge --sample --text");
     g_autoptr(sample_profile) profile =
         sample_profile_new((struct sample_encoding){.format = SAMPLE_LLVM_EXTBINARY});
     g_autoptr(GPtrArray) names = g_ptr_array_new();
-    struct reader reader = {profile, names};
+    struct reader reader = {
+        .profile = profile, .names = names, .whole = magic == EXTBINARY_MAGIC ? "section" : "file"};
     if (magic == EXTBINARY_MAGIC) {
         TRY(read_sections(&reader, &c));
     } else {

@@ -2,6 +2,7 @@
 #include "writer/sample/extbinary.h"
 
 #include "core/bytes.h"
+#include "core/scan.h"
 #include "writer/sample/formats.h"
 #include "writer/sample/name_table.h"
 
@@ -34,6 +35,12 @@ static uint64_t put_summary(struct writer *writer, GString *out) {
            (profile->encoding.flow_sensitive ? SUMMARY_FLOW_SENSITIVE : 0);
 }
 
+static uint64_t hash_in_name(const char *name) {
+    uint64_t hash = 0;
+    scan_digits(&name, NULL, 10, &hash);
+    return hash;
+}
+
 static uint64_t put_names(struct writer *writer, GString *out) {
     const sample_profile *profile = writer->profile;
     const GPtrArray *names = writer->names->names;
@@ -42,7 +49,7 @@ static uint64_t put_names(struct writer *writer, GString *out) {
     for (guint i = 0; i < names->len; i++) {
         const char *name = names->pdata[i];
         if (profile->names_are_hashes)
-            put_le64(out, g_ascii_strtoull(name, NULL, 10));
+            put_le64(out, hash_in_name(name));
         else if (profile->encoding.md5)
             put_le64(out, llvm_name_hash(name, strlen(name)));
         else

@@ -2,6 +2,7 @@
 // that borrows nothing. A writer appends to a buffer, as the profile's encoding says.
 #pragma once
 
+#include "core/cursor.h"
 #include "writer/sample/profile.h"
 
 bool llvm_text_recognizes(const uint8_t *head, size_t size);
@@ -24,9 +25,13 @@ static inline fdotap_error *sample_error_too_deep(void) {
                      SAMPLE_MAX_DEPTH);
 }
 
-static inline fdotap_error *sample_error_truncated(const char *part) {
+// The cursor has failed in `part`, and is over `whole`: the file, or a section of it.
+static inline fdotap_error *sample_error_truncated(const char *part, const struct cursor *c,
+                                                   const char *whole) {
     return error_with_hint(
-        error_new(FDOTAP_ERR_TRUNCATED, "the profile is cut short or damaged in its %s", part),
+        error_new(FDOTAP_ERR_TRUNCATED,
+                  "the profile is cut short or damaged in its %s, at offset %#zx of the %s", part,
+                  c->pos, whole),
         "copy the file again, or write it again from the recording");
 }
 

@@ -1,6 +1,7 @@
 #include "writer/sample/gcc_lines.h"
 
 #include "core/numbers.h"
+#include "core/scan.h"
 #include "writer/sample/profile.h"
 
 #include <stdlib.h>
@@ -13,9 +14,12 @@ enum { SCOPE_SEARCH_INSTRUCTIONS = 64 };
 unsigned gcc_release(const char *producer) {
     if (!g_str_has_prefix(producer, "GNU ") || g_str_has_prefix(producer, "GNU AS "))
         return 0;
-    for (const char *space = producer; (space = strchr(space + 1, ' '));)
-        if (g_ascii_isdigit(space[1]))
-            return strtoul(space + 1, NULL, 10);
+    for (const char *space = producer; (space = strchr(space + 1, ' '));) {
+        const char *word = space + 1;
+        uint64_t release;
+        if (scan_digits(&word, NULL, 10, &release))
+            return MIN(release, UINT_MAX);
+    }
     return 0;
 }
 

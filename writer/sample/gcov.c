@@ -222,7 +222,7 @@ static fdotap_error *read_names(struct reader *reader) {
         c->failed |= file != NO_FILE && file >= files->len;
         g_ptr_array_add(reader->file_of_name, file < files->len ? files->pdata[file] : NULL);
     }
-    return c->failed ? sample_error_truncated("table of names") : NULL;
+    return c->failed ? sample_error_truncated("table of names", c, "file") : NULL;
 }
 
 static const char *name_at(struct reader *reader, uint64_t index) {
@@ -268,7 +268,7 @@ static fdotap_error *read_functions(struct reader *reader) {
             function->timestamp = cursor_le64(c);
         TRY(read_node(reader, function, 0));
     }
-    return c->failed ? sample_error_truncated("functions") : NULL;
+    return c->failed ? sample_error_truncated("functions", c, "file") : NULL;
 }
 
 // Nothing in these two sections is used, but a file that ends inside them was cut short.
@@ -279,7 +279,7 @@ static fdotap_error *read_trailer(struct cursor *c) {
         expect_tag(c, TAG_WORKING_SET);
         cursor_array(c, 1 + WORKING_SET_WORDS, 4);
     }
-    return c->failed ? sample_error_truncated("last sections") : NULL;
+    return c->failed ? sample_error_truncated("last sections", c, "file") : NULL;
 }
 
 fdotap_error *gcov_read(const void *data, size_t size, sample_profile **ret) {
@@ -294,7 +294,7 @@ fdotap_error *gcov_read(const void *data, size_t size, sample_profile **ret) {
         cursor_array(&c, cursor_le64(&c), 20);
     }
     if (c.failed)
-        return sample_error_truncated("header");
+        return sample_error_truncated("header", &c, "file");
     if ((version < 1 || version > 3) && version != GCOV_VERSION_LLVM)
         return error_with_hint(
             error_new(FDOTAP_ERR_VERSION, "version %#x is no known version of AutoFDO", version),

@@ -7,6 +7,7 @@
 #include "writer/sample/formats.h"
 
 #include "core/bytes.h"
+#include "core/scan.h"
 #include "core/text.h"
 
 // A line or a part of one. It has no NUL at its end.
@@ -28,15 +29,7 @@ static size_t take_blanks(struct span *text) {
 }
 
 static inline bool take_number(struct span *text, uint64_t *ret) {
-    const char *start = text->start, *next = start;
-    uint64_t value = 0;
-    for (; next < text->end && *next >= '0' && *next <= '9'; next++)
-        if (__builtin_mul_overflow(value, 10, &value) ||
-            __builtin_add_overflow(value, *next - '0', &value))
-            return false;
-    text->start = next;
-    *ret = value;
-    return next > start;
+    return scan_digits(&text->start, text->end, 10, ret);
 }
 
 // Takes ":NUMBER" from the end, since names may hold colons. A name must remain.
