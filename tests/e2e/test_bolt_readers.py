@@ -1,10 +1,14 @@
-"""show and merge on BOLT's two formats."""
+"""show and merge on BOLT's formats."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
 from support import fdotap, run, tool
+from support.bolt import convert, optimize
+from support.samples import SHAPES, build
+from toolbox.trace import trace
 
 BRANCHES = (
     "1 _Z1fi/1 8 1 odd\\ name 0 2 90\n"
@@ -94,3 +98,60 @@ def test_many_inputs_merge_as_few_do():
     assert merge("--skip-corrupt", *names) == whole
     names[1:1] = [save(f"odd{i}", BRANCHES) for i in range(20)]
     assert "odd0: it counts branches" in fdotap("merge", "-o", "sum", *names, status=1).stderr
+
+
+def profile_of(name, binary, *arguments):
+    traced = trace([binary, *arguments])
+    return save(name, convert(traced.write_perf_data("perf.data"), binary))
+
+
+def test_fdata_of_another_build_is_refused_and_that_of_another_workload_is_not():
+    binary = build("gcc", SHAPES)
+    usual, mirrored = profile_of("usual", binary, "200"), profile_of("mirror", binary, "200", "m")
+    rebuilt = profile_of("rebuilt", build("gcc", "-O1", SHAPES), "200")
+    assert merge(usual, mirrored) == merge(mirrored, usual)
+    for inputs in ([usual, rebuilt], [rebuilt, usual], [usual] * 20 + [rebuilt] * 20):
+        refusal = fdotap("merge", "-o", "sum", *inputs, status=1).stderr
+        assert f"{inputs[-1]}: it comes from another build" in refusal
+        assert not Path("sum").exists()
+
+
+def test_filtered_fdata_of_one_build_is_not_taken_for_another():
+    lines = Path(profile_of("all", build("gcc", SHAPES), "200")).read_text().splitlines(True)
+    chance = random.Random(1)
+    for _ in range(20):
+        merge(*(save(name, "".join(chance.sample(lines, len(lines) // 2))) for name in "ab"))
+
+
+def yaml_of(name, binary, *inputs):
+    fdotap("merge", "-o", "counts.rec", *inputs)
+    fdotap("perf2bolt", "-p", "counts.rec", "-o", name, "--profile-format=yaml", binary)
+    return name
+
+
+def test_the_sum_of_yaml_is_what_llvm_bolt_writes_for_the_summed_counts():
+    """merge-fdata is no judge here: it loses counts of calls that have several targets."""
+    binary = build("gcc", "-Wl,--emit-relocs", SHAPES)
+    usual = trace([binary, "100"]).write_perf_data("usual.data")
+    mirrored = trace([binary, "30", "mirror"]).write_perf_data("mirrored.data")
+    a, b = yaml_of("a", binary, usual), yaml_of("b", binary, mirrored)
+    fdotap("merge", "-o", "ours", a, b)
+    assert Path("ours").read_text() == merge(yaml_of("both", binary, usual, mirrored)) != merge(a)
+    assert merge(b, a) == Path("ours").read_text()
+    assert merge("--weighted-input", "2,a") == merge(a, a)
+    optimize(binary, "ours")
+    shown = fdotap("show", "--function", "choose", "ours").stdout
+    assert "entered 130 times" in shown and "calls left" in shown
+    assert 0 < json.loads(fdotap("diff", "--json", a, b).stdout)["overlap"] < 1
+
+    text = Path(a).read_text()
+    assert merge(save("untidy", "\ufeff" + text.replace("\n", " \r\n\r\n"))) == merge(a)
+    for old, new, message in [
+        ("binary-build-id: ", "binary-build-id: 1", "its binary-build-id is 1"),
+        ("nblocks: ", "nblocks: 1 #", "another build"),
+        ("name:            choose", "name:            chosen", "another build"),
+        ("cnt: ", "cnt: -", "expected a whole number for cnt"),
+        (" insns: ", " # ", "the item has no insns"),
+    ]:
+        edited = save("edited", text.replace(old, new))
+        assert message in fdotap("merge", "-o", "sum", a, edited, status=1).stderr

@@ -1,4 +1,4 @@
-// fdata and pre-aggregated text. Whatever is read must be shown, and written so that it reads
+// fdata, pre-aggregated text and YAML. Whatever is read must be shown, and written so that it reads
 // again.
 #include "tests/fuzz/target.h"
 

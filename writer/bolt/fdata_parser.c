@@ -2,6 +2,7 @@
 
 #include "core/numbers.h"
 #include "core/text.h"
+#include "writer/bolt/builds.h"
 #include "writer/bolt/fields.h"
 
 #include <string.h>
@@ -18,6 +19,7 @@ enum { BATCH = 32, CACHE_LINE = 64, READ_AHEAD = 2048 };
 // A line without its counts. Two spellings of one record are two tallies.
 struct tally {
     struct fdata_record record; // Its counts are those that `profile` does not have yet.
+    uint64_t observed;          // Its count in all texts, without their weights.
     bool is_pending;
     size_t length;
     char text[];
@@ -78,15 +80,57 @@ const fdata *fdata_sum_profile(fdata_sum *sum) {
         if (!tally || !tally->is_pending)
             continue;
         g_array_append_val(records, tally->record);
-        tally->record.count = tally->record.mispredicts = tally->is_pending = 0;
+        tally->record.count = 0;
+        tally->record.mispredicts = 0;
+        tally->is_pending = false;
     }
     fdata_add(sum->profile, records);
     return sum->profile;
 }
 
+// Samples show no flow, and translated fall-throughs lead from one block's start to the next's.
+static bool shows_its_build(const fdata *profile) {
+    return !profile->is_sampled && !profile->is_translated;
+}
+
+// `is_wanted` has an entry for each name, or is NULL for all.
+static bool touches(const struct fdata_record *record, const bool *is_wanted) {
+    return !is_wanted || is_wanted[record->from.name] || is_wanted[record->to.name];
+}
+
+static fdata_record_array *observed_records(const fdata_sum *sum, const bool *is_wanted) {
+    fdata_record_array *records = fdata_record_array_new();
+    for (size_t i = 0; i < sum->capacity; i++) {
+        const struct tally *tally = sum->slots[i].tally;
+        if (!tally || !touches(&tally->record, is_wanted))
+            continue;
+        struct fdata_record record = tally->record;
+        record.count = tally->observed;
+        fdata_record_array_append(records, record);
+    }
+    return records;
+}
+
+static uint32_t renumber(fdata *into, const fdata *from, uint32_t name) {
+    return name == FDATA_UNKNOWN ? name : fdata_name(into, from->names->pdata[name]);
+}
+
+static bool are_of_one_build(fdata_sum *sum, const fdata_sum *other) {
+    g_autoptr(fdata_record_array) ours = observed_records(sum, NULL);
+    g_autoptr(fdata_record_array) theirs = observed_records(other, NULL);
+    for (size_t i = 0; i < theirs->count; i++) {
+        struct fdata_record *record = &theirs->items[i];
+        record->from.name = renumber(sum->profile, other->profile, record->from.name);
+        record->to.name = renumber(sum->profile, other->profile, record->to.name);
+    }
+    return builds_find_conflict(ours, theirs) == FDATA_UNKNOWN || !builds_flow_is_whole(ours) ||
+           !builds_flow_is_whole(theirs);
+}
+
 bool fdata_sum_absorb(fdata_sum *sum, fdata_sum *other) {
     bool fits = sum->profile->is_sampled == other->profile->is_sampled &&
-                sum->profile->is_translated == other->profile->is_translated;
+                sum->profile->is_translated == other->profile->is_translated &&
+                (!shows_its_build(sum->profile) || are_of_one_build(sum, other));
     if (fits)
         fdata_merge(sum->profile, fdata_sum_profile(other));
     return fits;
@@ -293,6 +337,84 @@ static fdotap_error *check_fits(const struct header *header, const fdata *sum) {
     return NULL;
 }
 
+// The functions of which much in the text at hand is new to the sum, or NULL if there are none.
+// In a fleet of one build that is rare, so most texts need no closer look.
+static bool *find_suspects(const fdata_sum *sum, size_t known_names) {
+    double novelty = 0;
+    for (size_t i = 0; i < sum->addition_count; i++)
+        novelty += sum->additions[i].tally->observed ? 0 : (double)sum->additions[i].count;
+    if (novelty < BUILDS_MIN_COUNT)
+        return NULL;
+    size_t names = sum->profile->names->len;
+    g_autofree double *all = g_new0(double, names), *novel = g_new0(double, names);
+    for (size_t i = 0; i < sum->addition_count; i++) {
+        const struct addition *addition = &sum->additions[i];
+        uint32_t name = addition->tally->record.from.name;
+        all[name] += (double)addition->count;
+        novel[name] += addition->tally->observed ? 0 : (double)addition->count;
+    }
+    bool *is_suspect = NULL;
+    for (size_t name = FDATA_UNKNOWN + 1; name < known_names; name++) {
+        if (novel[name] < BUILDS_MIN_COUNT || novel[name] < BUILDS_MIN_SHARE * all[name])
+            continue;
+        is_suspect = is_suspect ?: g_new0(bool, names);
+        is_suspect[name] = true;
+    }
+    return is_suspect;
+}
+
+// Of a function that is no suspect only some records are taken, which must not be judged.
+static void hide_others(fdata_record_array *records, const bool *is_suspect) {
+    for (size_t i = 0; i < records->count; i++) {
+        struct fdata_record *record = &records->items[i];
+        record->from.name = is_suspect[record->from.name] ? record->from.name : FDATA_UNKNOWN;
+        record->to.name = is_suspect[record->to.name] ? record->to.name : FDATA_UNKNOWN;
+    }
+}
+
+// Those of the text at hand.
+static fdata_record_array *added_records(const fdata_sum *sum, const bool *is_wanted) {
+    fdata_record_array *records = fdata_record_array_new();
+    for (size_t i = 0; i < sum->addition_count; i++) {
+        struct fdata_record record = sum->additions[i].tally->record;
+        record.count = sum->additions[i].count;
+        if (touches(&record, is_wanted))
+            fdata_record_array_append(records, record);
+    }
+    return records;
+}
+
+// `known_names` is the number of names that the sum had before the text at hand.
+static uint32_t find_conflict(const fdata_sum *sum, size_t known_names) {
+    g_autofree bool *is_suspect = find_suspects(sum, known_names);
+    if (!is_suspect)
+        return FDATA_UNKNOWN;
+    g_autoptr(fdata_record_array) before = observed_records(sum, is_suspect);
+    g_autoptr(fdata_record_array) now = added_records(sum, is_suspect);
+    hide_others(before, is_suspect);
+    hide_others(now, is_suspect);
+    return builds_find_conflict(before, now);
+}
+
+static fdotap_error *check_build(const fdata_sum *sum, size_t known_names) {
+    uint32_t function =
+        shows_its_build(sum->profile) ? find_conflict(sum, known_names) : FDATA_UNKNOWN;
+    if (function == FDATA_UNKNOWN)
+        return NULL;
+    g_autoptr(fdata_record_array) now = added_records(sum, NULL);
+    if (!builds_flow_is_whole(now))
+        return NULL;
+    g_autoptr(fdata_record_array) before = observed_records(sum, NULL);
+    if (!builds_flow_is_whole(before))
+        return NULL;
+    g_autofree char *name = text_printable(sum->profile->names->pdata[function]);
+    return error_with_hint(error_new(FDOTAP_ERR_MISMATCH,
+                                     "it comes from another build than the profiles before it: in "
+                                     "%s, one has branches where the other has straight code",
+                                     name),
+                           "merge the profiles of each build apart");
+}
+
 static void commit(fdata_sum *sum, const struct header *header, uint64_t weight) {
     for (size_t i = 0; i < header->events->len; i++)
         g_tree_insert(sum->profile->events, g_strdup(header->events->pdata[i]), NULL);
@@ -300,6 +422,7 @@ static void commit(fdata_sum *sum, const struct header *header, uint64_t weight)
         const struct addition *addition = &sum->additions[i];
         add_weighted(&addition->tally->record.count, addition->count, weight);
         add_weighted(&addition->tally->record.mispredicts, addition->mispredicts, weight);
+        addition->tally->observed = saturating_add(addition->tally->observed, addition->count);
         addition->tally->is_pending = true;
     }
 }
@@ -310,9 +433,12 @@ fdotap_error *fdata_parse(fdata_sum **sum, const void *text, size_t size, uint64
     struct lines lines = lines_over(text, size);
     TRY(parse_headers(&lines, &header));
     g_autoptr(fdata_sum) first = *sum ? NULL : sum_new(&header);
-    TRY(check_fits(&header, (*sum ?: first)->profile));
-    TRY(parse_records(*sum ?: first, lines));
+    fdata_sum *into = *sum ?: first;
+    size_t known_names = into->profile->names->len;
+    TRY(check_fits(&header, into->profile));
+    TRY(parse_records(into, lines));
+    TRY(check_build(into, known_names));
+    commit(into, &header, weight);
     *sum = *sum ?: g_steal_pointer(&first);
-    commit(*sum, &header, weight);
     return NULL;
 }

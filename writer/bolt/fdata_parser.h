@@ -14,7 +14,7 @@ bool fdata_recognizes(const uint8_t *head, size_t size);
 // Adds a text, `weight` times, to `*sum`, which may start as NULL. An error changes no count.
 fdotap_error *fdata_parse(fdata_sum **sum, const void *text, size_t size, uint64_t weight);
 
-// Adds one sum to another. False if they are of different kinds.
+// Adds one sum to another. False if they are of different kinds or builds.
 bool fdata_sum_absorb(fdata_sum *sum, fdata_sum *other);
 
 // All that was added so far. It belongs to the sum.

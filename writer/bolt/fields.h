@@ -2,6 +2,8 @@
 // stays failed.
 #pragma once
 
+#include "core/scan.h"
+
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -33,30 +35,20 @@ static inline void fields_finish(struct fields *f, const char *end) {
 static inline uint64_t fields_number(struct fields *f, unsigned base) {
     uint64_t value = 0;
     const char *at = f->next;
-    for (; at < f->end; at++) {
-        unsigned digit = *at <= '9' ? (unsigned)(*at - '0') : ((*at | ' ') - 'a') % 256U + 10;
-        if (digit >= base)
-            break;
-        f->failed |= __builtin_mul_overflow(value, base, &value) ||
-                     __builtin_add_overflow(value, digit, &value);
-    }
+    scan_digits(&at, f->end, base, &value);
     fields_finish(f, at);
     return value;
 }
 
 // Takes a decimal number off the end of the line, with the blanks before it.
 static inline uint64_t fields_last_count(struct fields *f) {
-    enum { SAFE_DIGITS = 19 };
     const char *start = f->end;
+    while (start > f->next && (unsigned)(start[-1] - '0') <= 9)
+        start--;
+    const char *digits = start;
     uint64_t value = 0;
-    for (uint64_t unit = 1; start > f->next && (unsigned)(start[-1] - '0') <= 9; unit *= 10)
-        value += unit * (*--start - '0');
-    if (G_UNLIKELY(f->end - start > SAFE_DIGITS)) {
-        struct fields digits = {start, f->end};
-        fields_number(&digits, 10);
-        f->failed |= digits.failed;
-    }
-    f->failed |= start == f->end || start == f->next || !is_blank(start[-1]);
+    f->failed |=
+        !scan_digits(&digits, f->end, 10, &value) || start == f->next || !is_blank(start[-1]);
     for (f->end = start; f->end > f->next && is_blank(f->end[-1]);)
         f->end--;
     return value;

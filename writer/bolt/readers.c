@@ -5,6 +5,8 @@
 #include "symbolizer/demangle.h"
 #include "writer/bolt/fdata_parser.h"
 #include "writer/bolt/preagg.h"
+#include "writer/bolt/yaml_profile.h"
+#include "writer/bolt/yaml_reader.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -309,5 +311,7 @@ const struct profile_reader bolt_readers[] = {
      visit_fdata, free_fdata, free_fdata, absorb_fdata},
     {"pre-aggregated BOLT profile", preagg_recognizes, read_preagg, add_preagg, write_preagg,
      show_preagg, preagg_to_json, visit_preagg, free_preagg, free_preagg},
+    {"BOLT YAML", yaml_profile_recognizes, bolt_yaml_read, bolt_yaml_add, bolt_yaml_write,
+     bolt_yaml_show, bolt_yaml_to_json, bolt_yaml_each_count, bolt_yaml_free, bolt_yaml_free},
     {0},
 };
