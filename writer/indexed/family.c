@@ -111,4 +111,5 @@ static const struct profile_reader readers[] = {
     {0},
 };
 
-const struct profile_family indexed_family = {.outputs = outputs, .options = options, .readers = readers, .takes_mixed_counts = true};
+const struct profile_family indexed_family = {
+    .outputs = outputs, .options = options, .readers = readers, .takes_mixed_counts = true};

@@ -1,7 +1,8 @@
 // Functions with internal linkage, of many signatures. Each one allocates, and is inlined unless
 // PLACE says otherwise.
+#include "task.h"
+
 #include <array>
-#include <coroutine>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -59,7 +60,7 @@ struct Hidden {
         kept = new char[1007];
     }
     PLACE ~Hidden() {
-        kept = new char[1008];
+        kept = new char[1008]; // NOLINT(bugprone-unhandled-exception-at-new)
     }
     PLACE void method(const Hidden &) const {
         kept = new char[1009];
@@ -89,25 +90,6 @@ extern "C" PLACE void with_c_linkage() {
 }
 
 #ifdef COROUTINE
-struct Task {
-    struct promise_type {
-        std::suspend_always initial_suspend() {
-            return {};
-        }
-        std::suspend_never final_suspend() noexcept {
-            return {};
-        }
-        Task get_return_object() {
-            return {std::coroutine_handle<promise_type>::from_promise(*this)};
-        }
-        void return_void() {
-        }
-        void unhandled_exception() {
-        }
-    };
-    std::coroutine_handle<> handle;
-};
-
 __attribute__((noinline)) Task coroutine() {
     kept = new char[1015];
     co_return;

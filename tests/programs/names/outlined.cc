@@ -1,6 +1,6 @@
 // Hot loops in functions that compilers outline, clone or rename. Each line that is marked runs
 // often, and the compiler must find its count.
-#include <coroutine>
+#include "task.h"
 
 volatile unsigned out;
 volatile int rounds = 300;
@@ -14,25 +14,7 @@ __attribute__((noinline)) void plain(int n) {
         out = out * 25 + i; // plain loop
 }
 
-struct Task {
-    struct promise_type {
-        Task get_return_object() {
-            return {std::coroutine_handle<promise_type>::from_promise(*this)};
-        }
-        std::suspend_always initial_suspend() {
-            return {};
-        }
-        std::suspend_always final_suspend() noexcept {
-            return {};
-        }
-        void return_void() {
-        }
-        void unhandled_exception() {
-        }
-    };
-    std::coroutine_handle<> handle;
-};
-
+#ifdef __cpp_impl_coroutine
 __attribute__((noinline)) Task coroutine(unsigned s) {
     for (;;) {
         out = s = s * 3 + out; // coroutine
@@ -46,6 +28,7 @@ __attribute__((noinline)) static Task static_coroutine(unsigned s) {
         co_await std::suspend_always{};
     }
 }
+#endif
 
 __attribute__((noinline)) void parallel(int n) {
 #pragma omp parallel for num_threads(1)
@@ -103,11 +86,13 @@ unsigned numbers[256];
 
 int main() {
     int n = rounds;
+#ifdef __cpp_impl_coroutine
     Task first = coroutine(1), second = static_coroutine(1);
     for (int i = 0; i < n; i++) {
         first.handle.resume();
         second.handle.resume();
     }
+#endif
     plain(n);
     parallel(n);
     static_parallel(n);
