@@ -30,3 +30,20 @@ static inline bool scan_digits(const char **text, const char *end, unsigned base
     *ret = value;
     return true;
 }
+
+// The same for the decimal digits at the end of a text, in one pass. `*end` goes back to the first.
+static inline bool scan_last_digits(const char *start, const char **end, uint64_t *ret) {
+    enum { SAFE_DIGITS = 19 };
+    const char *first = *end;
+    uint64_t value = 0;
+    for (uint64_t unit = 1; first > start && (unsigned)(first[-1] - '0') <= 9; unit *= 10) {
+        first--;
+        value += unit * (*first - '0');
+    }
+    const char *again = first;
+    if (first == *end || (*end - first > SAFE_DIGITS && !scan_digits(&again, *end, 10, &value)))
+        return false;
+    *end = first;
+    *ret = value;
+    return true;
+}

@@ -43,6 +43,7 @@ struct fdata_sum {
     // Of the text in hand. They count only once all of it has proved good.
     struct addition *additions;
     size_t addition_count, addition_capacity;
+    uint64_t novelty; // Their counts at places that the sum has not seen.
     GString *name;
 };
 
@@ -292,6 +293,7 @@ static fdotap_error *not_a_record(const struct split_line *line) {
 
 static fdotap_error *parse_records(fdata_sum *sum, struct lines lines) {
     sum->addition_count = 0;
+    sum->novelty = 0;
     struct split_line batch[BATCH];
     for (size_t count; (count = split_lines(sum, &lines, batch));) {
         if (sum->addition_count + count > sum->addition_capacity) {
@@ -303,6 +305,8 @@ static fdotap_error *parse_records(fdata_sum *sum, struct lines lines) {
                 line->places.failed ? NULL : find_tally(sum, line->places, line->hash, line->kind);
             if (!tally)
                 return not_a_record(line);
+            if (!tally->observed)
+                sum->novelty = saturating_add(sum->novelty, line->count);
             sum->additions[sum->addition_count++] =
                 (struct addition){tally, line->count, line->mispredicts};
         }
@@ -340,10 +344,7 @@ static fdotap_error *check_fits(const struct header *header, const fdata *sum) {
 // The functions of which much in the text at hand is new to the sum, or NULL if there are none.
 // In a fleet of one build that is rare, so most texts need no closer look.
 static bool *find_suspects(const fdata_sum *sum, size_t known_names) {
-    double novelty = 0;
-    for (size_t i = 0; i < sum->addition_count; i++)
-        novelty += sum->additions[i].tally->observed ? 0 : (double)sum->additions[i].count;
-    if (novelty < BUILDS_MIN_COUNT)
+    if (sum->novelty < BUILDS_MIN_COUNT)
         return NULL;
     size_t names = sum->profile->names->len;
     g_autofree double *all = g_new0(double, names), *novel = g_new0(double, names);

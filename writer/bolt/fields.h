@@ -43,12 +43,9 @@ static inline uint64_t fields_number(struct fields *f, unsigned base) {
 // Takes a decimal number off the end of the line, with the blanks before it.
 static inline uint64_t fields_last_count(struct fields *f) {
     const char *start = f->end;
-    while (start > f->next && (unsigned)(start[-1] - '0') <= 9)
-        start--;
-    const char *digits = start;
     uint64_t value = 0;
     f->failed |=
-        !scan_digits(&digits, f->end, 10, &value) || start == f->next || !is_blank(start[-1]);
+        !scan_last_digits(f->next, &start, &value) || start == f->next || !is_blank(start[-1]);
     for (f->end = start; f->end > f->next && is_blank(f->end[-1]);)
         f->end--;
     return value;
