@@ -97,6 +97,8 @@ static fdotap_error *optimize(optimize_options *options) {
     unsigned recorded_runs;
     TRY(runner_new(options, &command));
     TRY(train(options, command, subjects, &training, &recorded_runs));
+    if (!options->skips_comparison) // The recording may have added subjects.
+        TRY(substitution_check(subjects, start->program, options->command));
     struct job job = {
         .options = options,
         .program = start->program,

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from toolbox import build_once, measure, tool
-from toolbox.compilers import LUA_PACKAGE, Compiler
+from toolbox.compilers import LUA_PACKAGE, Compiler, build_from_source
 from toolbox.debian_source import debian_source
 from toolbox.measure import FDOTAP, print_table
 from toolbox.workloads import LUA
@@ -146,3 +146,9 @@ def run(directory: Path) -> None:
         rows.append([*row, bolt_stale_functions(fdata, binary), len(changed)])
     header = ["Function", "Edit", "gcov: shifted", "check", "LLVM: shifted", "check"]
     print_table([*header, "Clang discards samples", "llvm-bolt: stale", "check"], rows)
+
+    fits = []
+    for compiler, profile in ((GCC, gcov), (CLANG, llvm)):
+        optimized = build_from_source(LUA, compiler, compiler.use(profile))
+        fits.append([compiler.name, f"{check(profile, optimized)['fit']:.1%}"])
+    print_table(["Unedited, but built with the profile by", "Fit"], fits)
