@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-// What speaks for and against a shift. Optimization removes a line here and there, so one line
-// without code does not outweigh the two changes of shift that would explain it.
+// What speaks for and against a shift. Optimization removes a line here and there, so a line
+// without code counts only where the lines after it fit a shift too.
 enum {
     SCORE_HAS_CODE = 4,
     SCORE_NO_CODE = -8,
@@ -15,6 +15,8 @@ enum {
     SCORE_SAME_CALLEE = 16,
     SCORE_NO_CALLEE = -3,
     SCORE_CHANGE_OF_SHIFT = -10,
+    // Two edits rarely cancel. Merged copies of a macro look like that, and are common.
+    SCORE_END_OF_SHIFT = -70,
 };
 
 // Larger shifts are not looked for. Their lines match nothing, which also counts as moved.
@@ -75,8 +77,10 @@ void lines_align(line_array *profile, const line_array *build) {
     for (size_t i = 0; i < profile->count; i++) {
         const struct source_line *line = &profile->items[i];
         int best = best_state(totals);
-        int after_change = totals[best] + SCORE_CHANGE_OF_SHIFT;
+        int best_total = totals[best];
         for (int state = 0; state < STATES; state++) {
+            int after_change =
+                best_total + (state == UNSHIFTED ? SCORE_END_OF_SHIFT : SCORE_CHANGE_OF_SHIFT);
             previous[i][state] = after_change > totals[state] ? best : state;
             totals[state] = MAX(totals[state], after_change);
             if (state != UNMATCHED)
