@@ -3,25 +3,29 @@
 //
 //   create -> [the command is forked] -> open -> [it execs] -> drain ... -> stop -> destroy
 //
-// `destroy` may follow any step. The loop itself reports processes and mappings, those that exist
-// already too, so a source emits only its samples and counters. They carry CLOCK_MONOTONIC times
-// and need not be in order, but an event must be emitted by the second drain after it happened.
+// `destroy` may follow any step. The sideband source reports processes and mappings, those that
+// exist already too, so most sources emit only their samples and counters. Events carry
+// CLOCK_MONOTONIC times and need not be in order, but each must be emitted by the second drain
+// after its time.
 #pragma once
 
 #include "collector/events.h"
-#include "collector/system/target.h"
-#include "core/clock.h"
+
+#include <fdotap/record.h>
+
+// See system/target.h.
+struct launch;
+struct target;
 
 // Embed it as the first member of the source's own struct. The loop sets and frees the members
 // that it is said to, after `create` and before `destroy`.
 struct source {
     const struct source_type *type; // Set by the loop.
-    struct source *watch;           // Set by the loop before a mode's `open`; see perf/sideband.h.
-    GArray
-        *descriptors; // int; made by the loop. `open` appends those whose input calls for a drain.
+    // Of int, and made by the loop. `open` appends those whose input calls for a drain.
+    GArray *descriptors;
     char *summary; // Set by `open`, freed by the loop: how it samples, such as "cycles at 4 kHz".
-    // Set by `open` if the source emits forks, names, mappings and exits itself, as it must where
-    // perf events are denied. See procfs_describe.
+    // Set by `create` if the source emits snapshots of processes itself, and needs no sideband.
+    // Its events then come in order.
     bool reports_processes;
     // Set by `open` if its descriptors announce all that is urgent, so that drains may be rarer.
     bool is_patient;
@@ -40,13 +44,9 @@ struct source_type {
                             struct source **ret);
 
     // Starts sampling; on a waiting command, from its exec. `watched` outlives the source. An error
-    // says why this mode is not available, and auto mode quotes its message. Threads started here
-    // have all signals blocked. A source that traces the command must leave its exit unreaped.
+    // says why this mode is not available, and auto mode quotes its message. A source
+    // that traces the command must leave its exit unreaped.
     fdotap_error *(*open)(struct source *source, const struct target *watched);
-
-    // Optional. Sees each fork, name, mapping and exit as the loop reads it, before `drain` of the
-    // same round: within a few milliseconds, and in order only for each CPU.
-    void (*observe)(struct source *source, const struct event *event);
 
     // Emits what has arrived, without blocking. Called at least every 100 ms. Emit counters here
     // too, as increments, so that checkpoints and rotated recordings have their share.

@@ -24,7 +24,7 @@ static const char *unit_of(const struct evidence *found) {
 // Sampling error falls with the square root of the number of samples.
 static double length_factor(const struct evidence *found) {
     double for_overlap = pow((1 - found->overlap) / (1 - EVIDENCE_GOOD_OVERLAP), 2);
-    double for_samples = EVIDENCE_MIN_SAMPLES / fmax(found->samples, 1);
+    double for_samples = found->samples_for_good / fmax(found->samples, 1);
     double factor = fmax(for_overlap, for_samples);
     double step = factor < 10 ? 0.5 : pow(10, floor(log10(factor))); // It is a rough figure.
     return factor <= 1 ? 1 : ceil(factor / step) * step;
@@ -34,20 +34,21 @@ static void explain_few_samples(struct verdict *verdict, const fdotap_recording 
     const struct evidence *found = &verdict->evidence;
     double all = (double)fdotap_recording_samples(recording);
     double elsewhere = all > 0 ? 1 - (double)verdict->binary->samples / all : 0;
-    if (elsewhere < 0.5 || all * found->share_of_counts < EVIDENCE_MIN_SAMPLES) {
-        ADD(verdict->reason, "The run was too short: it has %.0f of the %d samples needed.",
-            found->samples, EVIDENCE_MIN_SAMPLES);
+    if (elsewhere < 0.5 || all * found->share_of_counts < found->samples_for_good) {
+        ADD(verdict->reason,
+            "The run was too short: it has %.0f of the %d samples needed for a good profile.",
+            found->samples, found->samples_for_good);
         return;
     }
     ADD(verdict->reason,
         "It has %.0f of the %d samples needed, and %.1f%% of the samples are elsewhere.",
-        found->samples, EVIDENCE_MIN_SAMPLES, 100 * elsewhere);
+        found->samples, found->samples_for_good, 100 * elsewhere);
     ADD(verdict->advice, "Check with 'fdotap report' that this is the binary to optimize.");
 }
 
 static void judge_length(struct verdict *verdict, const fdotap_recording *recording) {
     const struct evidence *found = &verdict->evidence;
-    if (found->samples < EVIDENCE_MIN_SAMPLES)
+    if (found->samples < found->samples_for_good)
         explain_few_samples(verdict, recording);
     else
         ADD(verdict->reason, "Two random halves of its %s overlap by %.1f%%, and %.0f%% is %s.",

@@ -7,6 +7,8 @@
 // Branches and samples both have these two values.
 enum { COUNT, SECOND_HALF };
 
+enum { LEAST_SAMPLES = 100, TRACES_FOR_FAIR = 10, TRACES_FOR_GOOD = 50 };
+
 // Sorted rows, one for each pair of source and target, whatever source came next.
 static GArray *edges_of(const struct count_table *branches) {
     struct count_table edges = {0};
@@ -50,10 +52,10 @@ double evidence_share_of_counts(const struct recorded_binary *binary) {
 }
 
 static enum evidence_level level_of(const struct evidence *found) {
-    if (found->overlap < EVIDENCE_FAIR_OVERLAP || found->samples < EVIDENCE_MIN_SAMPLES)
+    if (found->overlap < EVIDENCE_FAIR_OVERLAP || found->samples < found->samples_for_fair)
         return EVIDENCE_THIN;
-    if (found->overlap < EVIDENCE_GOOD_OVERLAP || found->lost > EVIDENCE_HARMFUL_LOSS ||
-        !found->has_branches || found->is_mixed)
+    if (found->overlap < EVIDENCE_GOOD_OVERLAP || found->samples < found->samples_for_good ||
+        found->lost > EVIDENCE_HARMFUL_LOSS || !found->has_branches || found->is_mixed)
         return EVIDENCE_FAIR;
     return EVIDENCE_GOOD;
 }
@@ -63,6 +65,10 @@ struct evidence evidence_of(const fdotap_recording *recording,
     uint64_t lost = recording_counter(recording, COUNTER_LOST);
     uint64_t all = saturating_add(fdotap_recording_samples(recording), lost);
     struct evidence found = {.lost = all ? (double)lost / (double)all : 0, .share_of_counts = 1};
+    // A look-ahead trace has thousands of branches, where a hardware sample has a few dozen.
+    bool has_traces = recording->modes == RECORDED_LOOKAHEAD;
+    found.samples_for_fair = has_traces ? TRACES_FOR_FAIR : LEAST_SAMPLES;
+    found.samples_for_good = has_traces ? TRACES_FOR_GOOD : LEAST_SAMPLES;
     if (!binary)
         return found;
     found.samples = effective_samples(binary);

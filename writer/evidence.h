@@ -8,7 +8,6 @@
 
 #define EVIDENCE_GOOD_OVERLAP 0.90
 #define EVIDENCE_FAIR_OVERLAP 0.80
-#define EVIDENCE_MIN_SAMPLES 100   // Fewer may agree by luck, and miss whole phases of the program.
 #define EVIDENCE_HARMFUL_LOSS 0.25 // Losses come in bursts, which both halves miss alike.
 
 enum evidence_level { EVIDENCE_EMPTY, EVIDENCE_THIN, EVIDENCE_FAIR, EVIDENCE_GOOD };
@@ -16,8 +15,9 @@ enum evidence_level { EVIDENCE_EMPTY, EVIDENCE_THIN, EVIDENCE_FAIR, EVIDENCE_GOO
 struct evidence {
     enum evidence_level level;
     bool has_branches;
-    bool is_mixed;          // It has branches, and also samples from runs that took none.
-    double samples;         // As many samples of equal weight would say as much.
+    bool is_mixed;  // It has branches, and also samples from runs that took none.
+    double samples; // As many samples of equal weight would say as much.
+    int samples_for_fair, samples_for_good; // Fewer may agree by luck, and miss whole phases.
     double share_of_counts; // A job's count times this is the number of observations behind it.
     double overlap;         // The sum, over all places, of the smaller share in the two halves.
     double lost;            // The share of the recording's samples that were lost.

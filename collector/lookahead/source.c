@@ -1,55 +1,40 @@
-// Look-ahead as a source of the record loop: its defaults, its holders and what it tells the user.
+// Look-ahead as a source of the record loop: its defaults, and what it tells the user.
 #include "collector/source.h"
 
-#include "collector/lookahead/hold.h"
-#include "collector/lookahead/holder.h"
-#include "collector/lookahead/interpreter/interpreter.h"
-#include "collector/lookahead/suspension.h"
-#include "collector/lookahead/switches.h"
-#include "collector/lookahead/windows.h"
-#include "core/fd.h"
+#include "collector/lookahead/conductor.h"
+#include "collector/lookahead/holding/blind/blind.h"
+#include "collector/lookahead/probe.h"
+#include "core/clock.h"
 #include "core/log.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <sys/eventfd.h>
-#include <sys/resource.h>
 
-// The heap profile cares for the number of traces, and a service for its slowest requests.
-#define HEAP_PAUSE_US 400
-#define SERVICE_PAUSE_US 1000
-#define COMMAND_PAUSE_US 4000
-#define SHORTEST_PAUSE_US 200
-#define LONGEST_PAUSE_US 100000
-// With --loads, one in so many loads and stores is reported.
-#define LOADS_PERIOD 8
-// The timer ticks once for each such amount of earned pause. A tick costs up to 20 us on a virtual
-// machine, but a process that ends before its first one is never seen.
-#define EARNED_PER_TICK_NS 125000
-#define SHORTEST_TICK_NS 250000
-// In auto mode, so many fruitless attempts before any branch send us on to the timer.
-#define FRUITLESS_ATTEMPTS 20
-#define HOUSEKEEPING_NS UINT64_C(2000000000)
-// Should a real-time holder ever spin this long, the kernel ends us and so frees its CPU.
-#define REAL_TIME_LIMIT_US 2000000
+enum {
+    // The heap profile cares for the number of traces, and a service for its slowest requests.
+    HEAP_PAUSE_US = 400,
+    SERVICE_PAUSE_US = 1000,
+    COMMAND_PAUSE_US = 4000,
+    SHORTEST_PAUSE_US = 200,
+    LONGEST_PAUSE_US = 100000,
+    // A trace should span many requests of a server, and there should still be many traces.
+    TRACE_COST_US = 12000,
+    // With --loads, one in so many loads and stores is reported.
+    LOADS_PERIOD = 8,
+    // In auto mode, so many fruitless attempts before any branch send us on to the timer.
+    FRUITLESS_ATTEMPTS = 20,
+    FRUITLESS_SAMPLES = 400,
+};
 
 struct lookahead {
     struct source base;
     const struct fdotap_record_options *options;
-    struct tracer_settings settings;
-    struct selection *selection;
-    struct tracer *tracer;
-    event_set *rings;
-    struct windows *windows;
-    GPtrArray *holders;
-    int stop_fd;
-    uint64_t next_housekeeping;
-    bool has_limited_real_time, guards_suspension;
+    struct lookahead_settings settings;
+    outbox *box;
+    snapshots *processes;
+    conductor *chained; // One of these two runs.
+    blind_holder *blind;
+    uint64_t loop_cpu_time; // At the last drain.
 };
-
-static void destroy_holder(void *holder) {
-    ((struct holder *)holder)->destroy(holder);
-}
 
 static uint32_t access_period(const struct fdotap_record_options *options) {
     if (options->flags & FDOTAP_RECORD_HEAP)
@@ -63,6 +48,10 @@ static uint32_t default_pause_us(const struct fdotap_record_options *options) {
     return options->command ? COMMAND_PAUSE_US : SERVICE_PAUSE_US;
 }
 
+static const char *const *unless_empty(const char *const *patterns) {
+    return patterns && *patterns ? patterns : NULL;
+}
+
 static fdotap_error *lookahead_create(const struct fdotap_record_options *options,
                                       struct launch *start, struct source **ret) {
     uint32_t pause_us = options->max_pause_us ?: default_pause_us(options);
@@ -73,204 +62,133 @@ static fdotap_error *lookahead_create(const struct fdotap_record_options *option
         return error_new(FDOTAP_ERR_USAGE, "the depth of a trace must be at most %d branches",
                          INTERPRETER_MAX_BRANCHES);
 
-    struct lookahead *self = g_new(struct lookahead, 1);
-    *self = (struct lookahead){
-        .options = options,
-        .settings =
-            {
-                .share = options->overhead / 100,
-                .max_pause = pause_us * UINT64_C(1000),
-                .depth = options->lookahead_depth ?: INTERPRETER_MAX_BRANCHES,
-                .access_period = access_period(options),
-            },
-        .selection = selection_new(options->only_commands, options->only_binaries),
-        .holders = g_ptr_array_new_with_free_func(destroy_holder),
-        .stop_fd = -1,
+    bool has_heap = options->flags & FDOTAP_RECORD_HEAP;
+    uint64_t cost_us = MAX(has_heap ? 0 : TRACE_COST_US, 2 * pause_us);
+    struct lookahead *self = g_new0(struct lookahead, 1);
+    self->options = options;
+    self->settings = (struct lookahead_settings){
+        .share = options->overhead / 100,
+        .max_pause = pause_us * UINT64_C(1000),
+        .longest_cost = cost_us * 1000,
+        .depth = options->lookahead_depth ?: INTERPRETER_MAX_BRANCHES,
+        .access_period = access_period(options),
+        // Allocations need every mapping and exit, and not only those that a trace meets.
+        .reports_processes = !has_heap || options->flags & FDOTAP_RECORD_BLIND_STOP,
+        .only_commands = unless_empty(options->only_commands),
+        .only_binaries = unless_empty(options->only_binaries),
     };
+    self->base.reports_processes = self->settings.reports_processes;
     *ret = &self->base;
     return NULL;
 }
 
-static fdotap_error *check_target(const struct lookahead *self, const struct target *watched) {
-    if (!interpreter_is_available())
-        return error_with_hint(error_new(FDOTAP_ERR_UNSUPPORTED,
-                                         "look-ahead has no interpreter for this architecture"),
-                               "use --mode hardware or --mode timer");
-    bool is_wide = watched->kind == TARGET_MACHINE || watched->kind == TARGET_CGROUP;
-    if (is_wide && !selection_has_filters(self->selection))
-        return error_with_hint(error_new(FDOTAP_ERR_USAGE,
-                                         "on a machine or a cgroup, look-ahead holds only the "
-                                         "programs that a filter names"),
-                               "add --only-command PATTERN or --only-binary PATTERN");
-    g_autoptr(GArray) pids =
-        is_wide ? g_array_new(FALSE, FALSE, sizeof(pid_t)) : target_processes(watched);
-    return hold_probe(pids);
-}
-
-static fdotap_error *add_preempting_holders(struct lookahead *self, const struct target *watched) {
-    // A period of its own for each run, so that no program's rhythm matches it twice.
-    double period = MAX(EARNED_PER_TICK_NS / self->settings.share, SHORTEST_TICK_NS) *
-                    g_random_double_range(0.95, 1.05);
-    TRY(switches_open(watched, (uint64_t)period, selection_has_filters(self->selection),
-                      &self->rings));
-    // A command's events are inherited, which makes them cheap, and without them we would lose the
-    // daemons that it starts. Those of a machine or a cgroup are not on the threads.
-    struct source *watch = watched->kind == TARGET_PROCESSES ? self->base.watch : NULL;
-    TRY(windows_new(self->tracer, self->rings, watch, &self->windows));
-    int timer_fd = windows_descriptor(self->windows);
-    g_array_append_val(self->base.descriptors, timer_fd);
-    for (size_t i = 0; i < self->rings->ring_count; i++)
-        g_ptr_array_add(self->holders,
-                        preempting_holder_new(self->tracer, self->rings, i, self->windows));
-    return NULL;
-}
-
-static fdotap_error *ensure_threads(struct lookahead *self) {
-    for (unsigned i = 0; i < self->holders->len; i++)
-        TRY(holder_ensure_thread(self->holders->pdata[i], self->stop_fd));
-    return NULL;
-}
-
-static bool change_real_time_limit(rlim_t from, rlim_t to) {
-    struct rlimit limit;
-    return getrlimit(RLIMIT_RTTIME, &limit) == 0 && limit.rlim_cur == from &&
-           setrlimit(RLIMIT_RTTIME, &(struct rlimit){to, limit.rlim_max}) == 0;
+static fdotap_error *check_target(const struct target *watched) {
+    TRY(lookahead_probe());
+    if (watched->kind == TARGET_MACHINE || watched->kind == TARGET_CGROUP)
+        return NULL;
+    g_autoptr(GArray) pids = target_processes(watched);
+    return lookahead_probe_access(pids);
 }
 
 static fdotap_error *lookahead_open(struct source *source, const struct target *watched) {
     struct lookahead *self = (struct lookahead *)source;
-    TRY(check_target(self, watched));
-    TRY(tracer_new(&self->settings, self->selection, &self->tracer));
-    if ((self->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
-        return error_from_errno(errno, "cannot make an eventfd");
-
+    TRY(check_target(watched));
+    TRY(outbox_new(&self->settings, &self->box));
+    self->processes = snapshots_new(&self->settings);
     bool is_blind = self->options->flags & FDOTAP_RECORD_BLIND_STOP;
     if (is_blind)
-        g_ptr_array_add(self->holders, blind_holder_new(self->tracer, watched));
+        TRY(blind_holder_start(&self->settings, watched, self->box, self->processes, &self->blind));
     else
-        TRY(add_preempting_holders(self, watched));
-    self->has_limited_real_time = change_real_time_limit(RLIM_INFINITY, REAL_TIME_LIMIT_US);
-    suspension_guard_begin();
-    self->guards_suspension = true;
-    TRY(ensure_threads(self));
+        TRY(conductor_start(&self->settings, watched, self->box, self->processes, &self->chained));
 
-    g_array_append_val(source->descriptors, self->tracer->attention_fd);
-    source->reports_processes = is_blind;
-    source->is_patient = !is_blind;
+    int attention_fd = outbox_descriptor(self->box);
+    g_array_append_val(source->descriptors, attention_fd);
+    self->loop_cpu_time = thread_cpu_ns();
+    source->is_patient = self->settings.reports_processes && !is_blind;
     source->summary =
         g_strdup_printf("%spauses of up to %g ms, %g%% of CPU time", is_blind ? "blind " : "",
                         (double)self->settings.max_pause / 1e6, self->options->overhead);
     return NULL;
 }
 
-static void lookahead_observe(struct source *source, const struct event *event) {
-    selection_observe(((struct lookahead *)source)->selection, event);
-}
-
 // Why no thread has given a trace, or NULL if some has or it is too early to say.
-static fdotap_error *check_progress(const struct tracer *tracer) {
-    const _Atomic uint64_t *tallies = tracer->tallies;
-    if (tallies[TALLY_BRANCHES])
-        return NULL;
-    const char *why = NULL;
-    if (tallies[TALLY_REFUSED] >= FRUITLESS_ATTEMPTS)
-        why = tallies[TALLY_THREADS_DEBUGGED]  ? "a debugger traces the program"
-              : tallies[TALLY_THREADS_PARENT]  ? "a child's exit could interrupt another thread"
-              : tallies[TALLY_THREADS_FOREIGN] ? "the program is not 64-bit code"
-                                               : "ptrace access to the program is denied";
-    else if (tallies[TALLY_UNREADABLE] >= FRUITLESS_ATTEMPTS)
-        why = "the program's memory cannot be read";
-    else if (tallies[TALLY_NOT_PREEMPTED] >= 20 * FRUITLESS_ATTEMPTS)
-        why = "the program's threads cannot be preempted; they may have real-time priority, or "
-              "CPUs that fdotap may not use";
-    return why ? error_new(FDOTAP_ERR_PERMISSION, "no thread can be held: %s", why) : NULL;
-}
-
-static void emit_all(struct lookahead *self, struct event_sink *sink) {
-    for (unsigned i = 0; i < self->holders->len; i++) {
-        struct holder *holder = self->holders->pdata[i];
-        if (holder->drain)
-            holder->drain(holder, sink);
-    }
-    if (self->windows)
-        windows_count_gap(self->windows);
-    tracer_drain(self->tracer, sink);
+static fdotap_error *check_progress(const outbox *box) {
+    static const struct {
+        enum tally tally;
+        uint64_t enough;
+        const char *why;
+    } causes[] = {
+        {TALLY_DENIED, FRUITLESS_ATTEMPTS, "access to the program is denied"},
+        {TALLY_FOREIGN, 1, "the program is not 64-bit code"},
+        {TALLY_DEBUGGED, FRUITLESS_ATTEMPTS, "a debugger traces the program"},
+        {TALLY_PARENT, FRUITLESS_SAMPLES, "a child's exit could interrupt another thread"},
+        {TALLY_NO_RESOURCES, FRUITLESS_ATTEMPTS, "descriptors or locked memory have run out"},
+        {TALLY_NOT_PREEMPTED, FRUITLESS_SAMPLES,
+         "the program's threads cannot be preempted; they may have real-time priority"},
+        {TALLY_OTHER_CPU, FRUITLESS_SAMPLES, "the program runs on CPUs that fdotap may not use"},
+    };
+    for (size_t i = 0; !outbox_total(box, TALLY_INSTRUCTIONS) && i < G_N_ELEMENTS(causes); i++)
+        if (outbox_total(box, causes[i].tally) >= causes[i].enough)
+            return error_new(FDOTAP_ERR_PERMISSION, "no thread can be held: %s", causes[i].why);
+    return NULL;
 }
 
 static void lookahead_drain(struct source *source, struct event_sink *sink) {
     struct lookahead *self = (struct lookahead *)source;
-    eventfd_t ignored;
-    eventfd_read(self->tracer->attention_fd, &ignored);
-    source->failure = ensure_threads(self);
-    if (self->windows)
-        windows_advance(self->windows);
-    emit_all(self, sink);
+    outbox_drain(self->box, sink);
+    // All that the loop does is counting our traces, unless it has allocations to follow too.
+    uint64_t cpu_time = thread_cpu_ns();
+    if (self->chained && self->settings.reports_processes)
+        conductor_add_overhead(self->chained, cpu_time - self->loop_cpu_time);
+    self->loop_cpu_time = cpu_time;
     // A mode that was asked for goes on: a later process may well be held.
-    if (!source->failure && self->options->mode == FDOTAP_MODE_AUTO)
-        source->failure = check_progress(self->tracer);
-
-    uint64_t now = monotonic_ns();
-    if (now >= self->next_housekeeping) {
-        self->next_housekeeping = now + HOUSEKEEPING_NS;
-        budget_forget_idle(self->tracer->budget, now);
-        selection_forget_ended(self->selection);
-    }
+    if (self->options->mode == FDOTAP_MODE_AUTO)
+        source->failure = check_progress(self->box);
 }
 
-static void join_holders(struct lookahead *self) {
-    if (self->stop_fd >= 0)
-        eventfd_write(self->stop_fd, 1);
-    for (unsigned i = 0; i < self->holders->len; i++)
-        holder_join(self->holders->pdata[i]);
-}
-
-static void warn_of_gaps(const struct tracer *tracer) {
+static void warn_of_gaps(const outbox *box) {
     static const struct {
         enum tally tally;
         const char *what;
     } gaps[] = {
-        {TALLY_THREADS_DEBUGGED, "that a debugger traces"},
-        {TALLY_THREADS_DENIED, "to which ptrace access is denied"},
-        {TALLY_THREADS_PARENT,
-         "at times when a child's exit could have interrupted another thread"},
-        {TALLY_THREADS_FOREIGN, "of 32-bit code"},
+        {TALLY_DENIED, "threads to which access is denied"},
+        {TALLY_FOREIGN, "threads of 32-bit code"},
+        {TALLY_DEBUGGED, "threads that a debugger traces"},
+        {TALLY_PARENT, "threads at times when a child's exit could have interrupted a sibling"},
+        {TALLY_NO_RESOURCES, "threads for want of descriptors or locked memory"},
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(gaps); i++) {
-        uint64_t count = tracer->tallies[gaps[i].tally];
-        if (count)
-            log_warning("look-ahead skipped %" PRIu64 " thread%s %s", count, count == 1 ? "" : "s",
-                        gaps[i].what);
-    }
-    uint64_t in_calls = tracer->tallies[TALLY_IN_SYSTEM_CALL];
+    for (size_t i = 0; i < G_N_ELEMENTS(gaps); i++)
+        if (outbox_total(box, gaps[i].tally))
+            log_warning("look-ahead skipped %s", gaps[i].what);
+    if (outbox_total(box, TALLY_NO_BREAKPOINT) > outbox_total(box, TALLY_HOLDS) / 10)
+        log_warning("hardware breakpoints were refused, perhaps because a debugger has all four, "
+                    "so code just after a system call is counted too little");
+    uint64_t in_calls = outbox_total(box, TALLY_IN_SYSTEM_CALL);
     if (in_calls)
         log_warning("%" PRIu64 " of %" PRIu64 " stops came during a system call, and may have cut "
                     "a large read or write short",
-                    in_calls, (uint64_t)tracer->tallies[TALLY_HOLDS]);
+                    in_calls, outbox_total(box, TALLY_HOLDS));
+}
+
+static void stop_threads(struct lookahead *self) {
+    g_clear_pointer(&self->chained, conductor_stop);
+    g_clear_pointer(&self->blind, blind_holder_stop);
 }
 
 static void lookahead_stop(struct source *source, struct event_sink *sink) {
     struct lookahead *self = (struct lookahead *)source;
-    join_holders(self);
-    g_clear_pointer(&self->rings, event_set_free);
-    emit_all(self, sink);
-    warn_of_gaps(self->tracer);
+    stop_threads(self);
+    outbox_drain(self->box, sink);
+    warn_of_gaps(self->box);
     if (self->options->mode != FDOTAP_MODE_AUTO)
-        log_survived(check_progress(self->tracer));
+        log_survived(check_progress(self->box));
 }
 
 static void lookahead_destroy(struct source *source) {
     struct lookahead *self = (struct lookahead *)source;
-    join_holders(self);
-    if (self->guards_suspension)
-        suspension_guard_end();
-    if (self->has_limited_real_time)
-        change_real_time_limit(REAL_TIME_LIMIT_US, RLIM_INFINITY);
-    g_ptr_array_unref(self->holders);
-    g_clear_pointer(&self->windows, windows_free);
-    g_clear_pointer(&self->rings, event_set_free);
-    g_clear_pointer(&self->tracer, tracer_free);
-    selection_free(self->selection);
-    fd_clear(&self->stop_fd);
+    stop_threads(self);
+    g_clear_pointer(&self->box, outbox_free);
+    g_clear_pointer(&self->processes, snapshots_free);
     g_free(self);
 }
 
@@ -278,7 +196,6 @@ const struct source_type lookahead_source = {
     .name = "lookahead",
     .create = lookahead_create,
     .open = lookahead_open,
-    .observe = lookahead_observe,
     .drain = lookahead_drain,
     .stop = lookahead_stop,
     .destroy = lookahead_destroy,

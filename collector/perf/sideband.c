@@ -1,9 +1,10 @@
 // The source of forks, names, mappings and exits. It has rings of its own, so that a flood of
 // samples cannot push out the mapping that explains them.
-#include "collector/perf/sideband.h"
+#include "collector/source.h"
 
 #include "collector/perf/event_set.h"
 #include "collector/system/procfs.h"
+#include "core/clock.h"
 
 enum { RING_SIZE = 256 << 10, RESCAN_INTERVAL_NS = 250000000 };
 
@@ -12,7 +13,7 @@ struct sideband {
     struct event_sink filter, *next;
     const struct target *watched;
     event_set *set;
-    bool with_data, is_detached;
+    bool with_data;
     bool has_lost;       // Records were missed, so /proc must tell what they said.
     GHashTable *members; // The processes of the last scan; NULL before the first.
     uint64_t next_scan;
@@ -20,9 +21,6 @@ struct sideband {
 
 static void take_record(struct event_sink *sink, const struct event *event) {
     struct sideband *self = (void *)((char *)sink - offsetof(struct sideband, filter));
-    if (event->kind == EVENT_FORK && event->fork.parent_pid != event->pid &&
-        self->watched->kind == TARGET_PROCESSES)
-        target_adopt(self->watched, (pid_t)event->pid, event->time);
     if (event->kind == EVENT_COUNTER && g_str_equal(event->counter.name, COUNTER_LOST)) {
         self->has_lost = true;
         emit_counter(self->next, COUNTER_LOST_PROCESS_RECORDS, event->counter.value);
@@ -31,8 +29,8 @@ static void take_record(struct event_sink *sink, const struct event *event) {
     }
 }
 
-static fdotap_error *watch_create(const struct fdotap_record_options *options, struct launch *start,
-                                  struct source **ret) {
+static fdotap_error *sideband_create(const struct fdotap_record_options *options,
+                                     struct launch *start, struct source **ret) {
     struct sideband *self = g_new0(struct sideband, 1);
     self->filter.take = take_record;
     self->with_data = options->flags & (FDOTAP_RECORD_LOADS | FDOTAP_RECORD_HEAP);
@@ -40,7 +38,7 @@ static fdotap_error *watch_create(const struct fdotap_record_options *options, s
     return NULL;
 }
 
-static fdotap_error *watch_open(struct source *source, const struct target *watched) {
+static fdotap_error *sideband_open(struct source *source, const struct target *watched) {
     struct sideband *self = (struct sideband *)source;
     // It asks for no build ids: the kernel would then mark the mapping records of every other tool
     // that watches the same process as having one, which crashes perf.
@@ -87,8 +85,10 @@ static void scan(struct sideband *self, struct event_sink *sink) {
     self->next_scan = monotonic_ns() + RESCAN_INTERVAL_NS;
 }
 
-static void watch_drain(struct source *source, struct event_sink *sink) {
+static void sideband_drain(struct source *source, struct event_sink *sink) {
     struct sideband *self = (struct sideband *)source;
+    if (event_set_follow_cpus(self->set, source->descriptors))
+        self->has_lost = true;
     // No record tells of a running process that is moved into a cgroup.
     bool needs_scan = self->has_lost || self->watched->kind == TARGET_CGROUP;
     if (!self->members || (needs_scan && monotonic_ns() >= self->next_scan))
@@ -97,31 +97,13 @@ static void watch_drain(struct source *source, struct event_sink *sink) {
     event_set_drain(self->set, &self->filter);
 }
 
-void sideband_detach(struct source *watch) {
-    struct sideband *self = (struct sideband *)watch;
-    event_set_detach(self->set);
-    event_set_drain(self->set, &self->filter);
-    self->is_detached = true;
-}
-
-fdotap_error *sideband_attach(struct source *watch) {
-    struct sideband *self = (struct sideband *)watch;
-    if (!self->is_detached)
-        return NULL;
-    TRY(event_set_attach(self->set));
-    self->is_detached = false;
-    self->has_lost = true;
-    scan(self, self->next);
-    return NULL;
-}
-
-static void watch_stop(struct source *source, struct event_sink *sink) {
+static void sideband_stop(struct source *source, struct event_sink *sink) {
     struct sideband *self = (struct sideband *)source;
     self->next = sink;
     event_set_finish(self->set, &self->filter);
 }
 
-static void watch_destroy(struct source *source) {
+static void sideband_destroy(struct source *source) {
     struct sideband *self = (struct sideband *)source;
     event_set_free(self->set);
     g_clear_pointer(&self->members, g_hash_table_unref);
@@ -130,9 +112,9 @@ static void watch_destroy(struct source *source) {
 
 const struct source_type sideband_source = {
     .name = "processes",
-    .create = watch_create,
-    .open = watch_open,
-    .drain = watch_drain,
-    .stop = watch_stop,
-    .destroy = watch_destroy,
+    .create = sideband_create,
+    .open = sideband_open,
+    .drain = sideband_drain,
+    .stop = sideband_stop,
+    .destroy = sideband_destroy,
 };

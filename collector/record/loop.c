@@ -12,6 +12,7 @@
 #include "collector/record/stopper.h"
 #include "collector/system/kernel_version.h"
 #include "core/binary_cache.h"
+#include "core/clock.h"
 #include "core/log.h"
 #include "core/options.h"
 #include "core/output.h"
@@ -75,6 +76,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(recorder, recorder_clear)
 static void take_event(struct event_sink *sink, const struct event *event) {
     recorder *self = (recorder *)sink;
     self->facts.samples_before_filter += event->kind == EVENT_SAMPLE;
+    if (sources_keep_order(self->all)) { // Copying long traces would cost a third of counting them.
+        ordering_flush(self->order);
+        emit(set_id_watch_sink(self->set_id), event);
+        return;
+    }
     if ((event->kind == EVENT_MAPPING && event->mapping.is_code) ||
         (event->kind == EVENT_NAME && event->name.is_exec))
         self->prompt_rounds = 2;

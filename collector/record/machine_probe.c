@@ -1,13 +1,12 @@
 #include "collector/record/machine_probe.h"
 
-#include "collector/lookahead/hold.h"
-#include "collector/lookahead/holder.h"
+#include "collector/lookahead/probe.h"
 #include "collector/system/kernel_version.h"
 #include "collector/system/procfs.h"
 #include "collector/system/refusal.h"
+#include "collector/system/target.h"
 #include "core/clock.h"
 #include "core/scan.h"
-#include "core/thread.h"
 
 #include <linux/capability.h>
 #include <sched.h>
@@ -67,17 +66,8 @@ static fdotap_error *try_ptrace(const char *const *subject) {
     g_autoptr(target) child = NULL;
     TRY(launch_new(subject[0], &start));
     TRY(target_open(&(struct fdotap_record_options){.command = subject}, start, &child));
-    return hold_probe(child->pids);
-}
-
-static void *try_real_time(void *unused) {
-    return GINT_TO_POINTER(holder_raise_priority());
-}
-
-static bool has_real_time(void) {
-    GThread *thread;
-    g_autoptr(fdotap_error) err = thread_start("real time", try_real_time, NULL, &thread);
-    return !err && g_thread_join(thread);
+    TRY(lookahead_probe());
+    return lookahead_probe_access(child->pids);
 }
 
 // 0 if the line is missing.
@@ -138,7 +128,7 @@ machine_probe machine_probe_run(const char *const *subject) {
         .perf_events = refusal_of_everything(),
         .memory_access = try_ptrace(subject),
         .ptrace_scope = restricting_ptrace_scope(),
-        .has_real_time = has_real_time(),
+        .has_real_time = lookahead_has_real_time(),
         .paranoid_level = refusal_paranoid_level(),
         .may_record_machine = kernel_try_event(&idle, -1, sched_getcpu()) == 0,
         .is_container = is_container(),

@@ -1,10 +1,7 @@
 #include "collector/record/sources.h"
 
-#include "collector/perf/sideband.h"
 #include "collector/system/refusal.h"
 #include "core/log.h"
-
-#include <signal.h>
 
 // In the order in which they are drained.
 enum role { ROLE_PROCESSES, ROLE_MODE, ROLE_LOADS, ROLE_HEAP, ROLE_COUNT };
@@ -30,7 +27,6 @@ struct candidate {
 };
 
 struct sources {
-    struct event_sink observer, *next;
     const struct fdotap_record_options *options;
     const struct target *watched;
     struct source *active[ROLE_COUNT];
@@ -59,13 +55,8 @@ static void source_clear(struct source **slot) {
     source->type->destroy(source);
 }
 
-// Signals are the application's business, so a source's threads start with all of them blocked.
 static fdotap_error *source_open(struct source **slot, const struct target *watched) {
-    sigset_t every, before;
-    sigfillset(&every);
-    pthread_sigmask(SIG_BLOCK, &every, &before);
     fdotap_error *err = (*slot)->type->open(*slot, watched);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (err)
         source_clear(slot);
     return err;
@@ -78,18 +69,10 @@ static bool is_candidate(const struct mode *mode, const struct fdotap_record_opt
            (mode->takes_event || !options->event);
 }
 
-static void observe(struct event_sink *sink, const struct event *event) {
-    const sources *all = (const sources *)sink;
-    for (size_t role = 0; event->kind != EVENT_COUNTER && role < ROLE_COUNT; role++)
-        if (all->active[role] && all->active[role]->type->observe)
-            all->active[role]->type->observe(all->active[role], event);
-    emit(all->next, event);
-}
-
 fdotap_error *sources_create(const struct fdotap_record_options *options, struct launch *start,
                              sources **ret) {
     g_autoptr(sources) all = g_new(sources, 1);
-    *all = (sources){.observer = {observe}, .options = options, .reasons = g_string_new(NULL)};
+    *all = (sources){.options = options, .reasons = g_string_new(NULL)};
     bool wants_heap = options->flags & FDOTAP_RECORD_HEAP;
     for (size_t i = 0; i < G_N_ELEMENTS(modes); i++) {
         if (!is_candidate(&modes[i], options))
@@ -104,7 +87,6 @@ fdotap_error *sources_create(const struct fdotap_record_options *options, struct
                 (all->candidate_count++ - place) * sizeof candidate);
         all->candidates[place] = candidate;
     }
-    TRY(source_create(&sideband_source, options, start, &all->active[ROLE_PROCESSES]));
     if (wants_heap)
         TRY(source_create(&heap_source, options, start, &all->active[ROLE_HEAP]));
     *ret = g_steal_pointer(&all);
@@ -136,13 +118,25 @@ static fdotap_error *open_loads(sources *all) {
     return NULL;
 }
 
+static fdotap_error *open_sideband(sources *all) {
+    if (all->active[ROLE_PROCESSES])
+        return NULL;
+    TRY(source_create(&sideband_source, all->options, NULL, &all->active[ROLE_PROCESSES]));
+    return source_open(&all->active[ROLE_PROCESSES], all->watched);
+}
+
+static fdotap_error *open_companions(sources *all, const struct candidate *candidate) {
+    if (candidate->source->reports_processes)
+        source_clear(&all->active[ROLE_PROCESSES]);
+    else
+        TRY(open_sideband(all));
+    return candidate->mode->sees_loads ? NULL : open_loads(all);
+}
+
 static fdotap_error *open_candidate(sources *all, struct candidate *candidate) {
     TRY(g_steal_pointer(&candidate->err));
-    // The mode before this one may have been given up while it was away from the program.
-    if ((candidate->source->watch = all->active[ROLE_PROCESSES]))
-        TRY(sideband_attach(candidate->source->watch));
     TRY(source_open(&candidate->source, all->watched));
-    fdotap_error *err = candidate->mode->sees_loads ? NULL : open_loads(all);
+    fdotap_error *err = open_companions(all, candidate);
     if (err)
         source_clear(&candidate->source);
     all->active[ROLE_MODE] = g_steal_pointer(&candidate->source);
@@ -200,8 +194,7 @@ static fdotap_error *open_next_mode(sources *all, fdotap_error *failure) {
 
 static fdotap_error *offer_blind_stop(fdotap_error *err,
                                       const struct fdotap_record_options *options) {
-    g_autoptr(fdotap_error) denial = refusal_of_everything();
-    if (!denial || (options->mode != FDOTAP_MODE_AUTO && options->mode != FDOTAP_MODE_LOOKAHEAD))
+    if (!err || (options->mode != FDOTAP_MODE_AUTO && options->mode != FDOTAP_MODE_LOOKAHEAD))
         return err;
     g_autofree char *hint = g_steal_pointer(&err->hint);
     return error_with_hint(err,
@@ -212,15 +205,9 @@ static fdotap_error *offer_blind_stop(fdotap_error *err,
 
 fdotap_error *sources_open(sources *all, const struct target *watched) {
     all->watched = watched;
-    // First, so that no sample comes before its process, and its rings get their memory.
-    g_autoptr(fdotap_error) untracked = source_open(&all->active[ROLE_PROCESSES], watched);
-    if (untracked && !(all->options->flags & FDOTAP_RECORD_BLIND_STOP))
-        return offer_blind_stop(g_steal_pointer(&untracked), all->options);
+    if (!(all->options->flags & FDOTAP_RECORD_BLIND_STOP))
+        TRY(offer_blind_stop(refusal_of_everything(), all->options));
     TRY(open_next_mode(all, NULL));
-    if (all->active[ROLE_MODE]->reports_processes)
-        source_clear(&all->active[ROLE_PROCESSES]);
-    else
-        TRY(g_steal_pointer(&untracked));
     return all->active[ROLE_HEAP] ? source_open(&all->active[ROLE_HEAP], watched) : NULL;
 }
 
@@ -243,6 +230,10 @@ bool sources_are_patient(const sources *all) {
     return true;
 }
 
+bool sources_keep_order(const sources *all) {
+    return all->active[ROLE_MODE] && !all->active[ROLE_PROCESSES] && !all->active[ROLE_HEAP];
+}
+
 static void stop_role(sources *all, enum role role, struct event_sink *sink) {
     if (all->active[role])
         all->active[role]->type->stop(all->active[role], sink);
@@ -250,12 +241,11 @@ static void stop_role(sources *all, enum role role, struct event_sink *sink) {
 }
 
 fdotap_error *sources_drain(sources *all, struct event_sink *sink) {
-    all->next = sink;
     for (size_t role = 0; role < ROLE_COUNT; role++) {
         struct source *source = all->active[role];
         if (!source)
             continue;
-        source->type->drain(source, role == ROLE_PROCESSES ? &all->observer : sink);
+        source->type->drain(source, sink);
         fdotap_error *failure = g_steal_pointer(&source->failure);
         if (!failure)
             continue;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/source.h"
+#include "collector/system/target.h"
 
 typedef struct sources sources;
 
@@ -23,6 +24,9 @@ void sources_descriptors(const sources *all, GArray *descriptors);
 
 // Whether the next drain can wait for those descriptors, however long they take.
 bool sources_are_patient(const sources *all);
+
+// Whether events come in order of time, as they do from a mode that needs no other source.
+bool sources_keep_order(const sources *all);
 
 // Fails if the mode has stopped working and no other can take over.
 fdotap_error *sources_drain(sources *all, struct event_sink *sink);

@@ -4,7 +4,6 @@ import platform
 
 import pytest
 from support import SANITIZED
-from toolbox import MissingTool
 from toolbox.interpreted import PROGRAMS, run_ahead
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an interpreter")
@@ -13,14 +12,18 @@ NAMES = ["CPython", "strings", "lazy binding"] if SANITIZED else list(PROGRAMS)
 
 @pytest.fixture(params=NAMES)
 def command(request):
-    try:
-        return PROGRAMS[request.param]()
-    except MissingTool as missing:
-        pytest.skip(str(missing))
+    return PROGRAMS[request.param]()
 
 
 def test_the_real_thread_follows_the_trace(command):
     totals = run_ahead(command, "--compare", traces=5, branches=300)
+    assert totals["traces"] == 5
+    assert totals["branches"] >= 600
+    assert totals["differences"] == 0
+
+
+def test_the_real_thread_follows_a_chain_from_sampled_registers(command):
+    totals = run_ahead(command, "--compare", "--sampled", traces=5, branches=300)
     assert totals["traces"] == 5
     assert totals["branches"] >= 600
     assert totals["differences"] == 0

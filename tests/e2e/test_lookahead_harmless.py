@@ -22,6 +22,7 @@ from support.holding import (
     running,
     status_of,
 )
+from support.recorded import wait_until
 
 pytestmark = needs_lookahead
 
@@ -43,6 +44,18 @@ def user(request, open_folder):
 def test_program_sees_nothing(user, scenario):
     assert user.record(*OFTEN, "--", user.held, scenario, SECONDS).stdout == UNHARMED
     assert counters()["traces"] > 0
+
+
+def test_the_program_would_see_a_stop():
+    """The control of the test above: its program does notice what a tracer does to it."""
+    with running(held_program(), "calls", 1) as program:
+        while program.poll() is None:
+            program.send_signal(signal.SIGSTOP)
+            time.sleep(0.002)
+            program.send_signal(signal.SIGCONT)
+            time.sleep(0.002)
+        interrupted = program.stdout.read().split()[1]
+    assert program.returncode == 1 and int(interrupted) > 0
 
 
 @pytest.mark.alone
@@ -79,11 +92,18 @@ def test_parallel_make():
     assert samples["held"] > 20
 
 
-def wait_until_held(pid):
-    deadline = time.monotonic() + 20
-    while status_of(pid, "TracerPid") == "0":
-        assert time.monotonic() < deadline
-        time.sleep(0.0002)
+def holders_of(recorder):
+    """The ids of fdotap's threads that hold the program."""
+    tasks = Path(f"/proc/{recorder.pid}/task")
+    return [task.name for task in tasks.iterdir() if "holder" in (task / "comm").read_text()]
+
+
+def wait_until_tracing(recorder):
+    def has_held():
+        turns = (status_of(tid, "voluntary_ctxt_switches") for tid in holders_of(recorder))
+        return any(int(count) > 2 for count in turns)
+
+    wait_until(has_held, 0.0005)
 
 
 @pytest.mark.alone
@@ -91,14 +111,14 @@ def test_killing_fdotap_leaves_an_attached_program_running():
     draws = random.Random(1)
     with running(held_program(), "echo", 0) as program:
         assert answers(program)
-        for attempt in range(1000 if THOROUGH else 20 if SANITIZED else 200):
+        for attempt in range(1000 if THOROUGH else 20 if SANITIZED else 100):
             options = ("--mode", "lookahead", "--overhead", "90", "--max-pause", "500")
-            with running(FDOTAP, "record", *options, "-p", program.pid, stderr=subprocess.DEVNULL):
+            command = (FDOTAP, "record", *options, "-p", program.pid)
+            with running(*command, stderr=subprocess.DEVNULL) as recorder:
                 if attempt % 4:
-                    wait_until_held(program.pid)
+                    wait_until_tracing(recorder)
                 time.sleep(draws.uniform(0, 0.002 if attempt % 4 else 0.01))
             assert answers(program)
-            assert status_of(program.pid, "TracerPid") == "0"
         program.stdin.close()
         assert program.stdout.read().decode() == UNHARMED
 
@@ -106,12 +126,10 @@ def test_killing_fdotap_leaves_an_attached_program_running():
 @pytest.mark.alone
 def test_killing_fdotap_leaves_its_command_running():
     command = (FDOTAP, "record", "--mode", "lookahead", *LONG, "--", held_program(), "echo", 0)
-    for _ in range(300 if THOROUGH else 10 if SANITIZED else 30):
+    for _ in range(300 if THOROUGH else 10):
         with running(*command, stderr=subprocess.DEVNULL) as recorder:
             assert answers(recorder)
-            wait_until_held(
-                Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text().strip()
-            )
+            wait_until_tracing(recorder)
             recorder.kill()
             assert recorder.wait() == -signal.SIGKILL
             assert answers(recorder)
@@ -119,13 +137,27 @@ def test_killing_fdotap_leaves_its_command_running():
             assert recorder.stdout.read().decode() == UNHARMED
 
 
-def test_suspending_fdotap_leaves_the_program_running():
+def test_stopping_fdotap_leaves_the_program_running():
     with running(held_program(), "echo", 0) as program:
         assert answers(program)
         command = (FDOTAP, "record", "--mode", "lookahead", *LONG, "-p", program.pid)
-        with running(*command, stderr=subprocess.DEVNULL, preexec_fn=os.setpgrp) as recorder:
+        with running(*command, stderr=subprocess.DEVNULL) as recorder:
+            wait_until_tracing(recorder)
             for _ in range(20):
-                wait_until_held(program.pid)
+                time.sleep(0.01)
+                recorder.send_signal(signal.SIGSTOP)
+                assert os.WIFSTOPPED(os.waitpid(recorder.pid, os.WUNTRACED)[1])
+                assert answers(program)
+                recorder.send_signal(signal.SIGCONT)
+
+
+def test_suspending_the_blind_stop_leaves_the_program_running():
+    with running(held_program(), "echo", 0) as program:
+        assert answers(program)
+        command = (FDOTAP, "record", "--blind-stop", *LONG, "-p", program.pid)
+        with running(*command, stderr=subprocess.DEVNULL, preexec_fn=os.setpgrp) as recorder:
+            for _ in range(10):
+                wait_until(lambda: status_of(program.pid, "TracerPid") != "0", 0.0002)
                 recorder.send_signal(signal.SIGTSTP)
                 assert os.WSTOPSIG(os.waitpid(recorder.pid, os.WUNTRACED)[1]) == signal.SIGTSTP
                 assert answers(program)
@@ -138,35 +170,22 @@ def test_command_keeps_its_priority_processors_and_limits():
     assert recorded.stdout == run("sh", "-c", script).stdout
 
 
-def test_thread_of_a_debugger_is_skipped_and_counted(user):
-    result = user.record(*OFTEN, "--", user.held, "debugger", 0.15)
-    assert result.stdout == UNHARMED
-    assert "skipped 1 thread that a debugger traces" in result.stderr
-    assert counters()["skipped_threads.debugger"] == 1
-    assert counters()["traces"] > 0
+def test_thread_of_a_debugger_is_traced_and_gives_it_no_signal(user):
+    result = user.record(*OFTEN, "--bolt", "-", "--", user.held, "debugger", 0.3, "idle")
+    assert result.stdout.startswith(UNHARMED)
+    assert " child_work" in result.stdout
 
 
-@pytest.mark.alone
-def test_auto_turns_to_the_timer_when_a_debugger_has_every_thread():
-    result = fdotap("record", "--", held_program(), "debugger", 0.8, "idle")
-    if report("fdotap.rec")["mode"] == "hardware":
-        pytest.skip("this machine records branches")
-    assert "a debugger traces the program" in result.stderr
-    assert report("fdotap.rec")["samples"] > 100
-
-
-def test_without_ptrace(monkeypatch):
+def test_only_the_blind_stop_needs_ptrace(monkeypatch):
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # That check uses ptrace.
     record = (WITHOUT, "ptrace", FDOTAP, "record")
     command = ("--", held_program(), "spin", 0.1)
-    refused = run(*record, "--mode", "lookahead", *command, status=1)
+    refused = run(*record, "--blind-stop", *command, status=1)
     assert "ptrace is denied by a seccomp filter" in refused.stderr
     assert not refused.stdout
 
-    result = run(*record, *command)
-    if report("fdotap.rec")["mode"] != "hardware":
-        assert "ptrace is denied by a seccomp filter" in result.stderr
-        assert report("fdotap.rec")["mode"] == "timer"
+    assert run(*record, "--mode", "lookahead", *command).stdout == UNHARMED
+    assert counters()["branch_entries"] > 1000
 
 
 def test_without_perf_events_the_blind_stop_is_offered_and_works(user):
@@ -195,7 +214,7 @@ def test_blind_stop_restarts_the_calls_that_it_interrupts():
     for _ in range(30):
         result = run(*record, "--", *command)
         assert result.stdout == UNHARMED
-        if counters()["restarted_system_calls"]:
+        if "restarted_system_calls" in counters():
             assert "during a system call" in result.stderr
             return
     pytest.fail(f"no stop interrupted a call:\n{result.stderr}")

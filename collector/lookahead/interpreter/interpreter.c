@@ -2,10 +2,11 @@
 // architectures that have no interpreter.
 #include "collector/lookahead/interpreter/interpreter.h"
 
-const char *trace_stop_name(enum trace_stop stop) {
+const char *link_stop_name(enum link_stop stop) {
     static const char *const names[STOP_COUNT] = {
         [STOP_BRANCH_BUDGET] = "branch_budget",
         [STOP_DEADLINE] = "time_budget",
+        [STOP_MEMORY_BUDGET] = "memory_budget",
         [STOP_SYSTEM_CALL] = "system_call",
         [STOP_SPIN] = "spin",
         [STOP_UNKNOWN_BRANCH] = "unknown_branch",
@@ -13,13 +14,25 @@ const char *trace_stop_name(enum trace_stop stop) {
         [STOP_UNSUPPORTED] = "unsupported",
         [STOP_UNREADABLE] = "unreadable",
         [STOP_CHANGED_CODE] = "changed_code",
-        [STOP_MEMORY_BUDGET] = "memory_budget",
+        [STOP_ESCAPED] = "escaped",
         [STOP_FAULT] = "fault",
     };
     return names[stop];
 }
 
 #ifndef __x86_64__
+
+uint64_t registers_mask(void) {
+    return 0;
+}
+
+uint64_t registers_ip(const struct registers *sampled) {
+    return 0;
+}
+
+uint64_t registers_stack_pointer(const struct registers *sampled) {
+    return 0;
+}
 
 bool interpreter_is_available(void) {
     return false;
@@ -32,13 +45,19 @@ struct interpreter *interpreter_new(void) {
 void interpreter_free(struct interpreter *interpreter) {
 }
 
-enum capture_result interpreter_capture(struct interpreter *interpreter, pid_t tid) {
+bool interpreter_load_sample(struct interpreter *interpreter, pid_t tid,
+                             const struct registers *sampled, bool is_at_breakpoint,
+                             struct thread_facts *facts) {
+    return false;
+}
+
+enum capture_result interpreter_load_stopped(struct interpreter *interpreter, pid_t tid) {
     return CAPTURE_FOREIGN;
 }
 
-void interpreter_run(struct interpreter *interpreter, const struct trace_request *request,
-                     struct trace *ret) {
-    *ret = (struct trace){.stop = STOP_UNSUPPORTED};
+void interpreter_run(struct interpreter *interpreter, const struct link_request *request,
+                     struct link *ret) {
+    *ret = (struct link){.stop = STOP_UNSUPPORTED};
 }
 
 #endif

@@ -1,15 +1,15 @@
-// Computes what a stopped thread is about to do. The interpreter copies the thread's registers and
-// follows its instructions on private copies of the pages that they touch; it writes nothing to
-// the program and never executes the program's bytes. Every value is known or unknown, and a trace
-// ends where a branch or the address of a store is unknown, so a gap in the model shortens a trace
+// Computes what a held thread is about to do. The interpreter starts from the thread's registers
+// and follows its instructions on private copies of the pages that they touch; it writes nothing to
+// the program and never executes the program's bytes. Every value is known or unknown, and a link
+// ends where a branch or the address of a store is unknown, so a gap in the model shortens a link
 // and never falsifies it.
 //
-// Decoded code is cached across traces and processes, in bounded memory, and is checked against
+// Decoded code is cached across links and processes, in bounded memory, and is checked against
 // the program's memory before use. So the caller need not report an exec, an unmap, changed code
 // or a reused process id.
 //
 // This is all that look-ahead needs from an architecture; each fills it in a folder of its own.
-// An interpreter belongs to one thread: the one that has the program's thread in a ptrace stop.
+// One thread at a time may use an interpreter.
 #pragma once
 
 #include "collector/events.h"
@@ -18,62 +18,92 @@
 
 #define INTERPRETER_MAX_BRANCHES 65536
 
-enum trace_stop {
-    // Complete.
+enum link_stop {
     STOP_BRANCH_BUDGET,
     STOP_DEADLINE,
-    STOP_SYSTEM_CALL,
-    // Cut short, but right as far as it goes.
+    STOP_MEMORY_BUDGET,   // The private pages ran out.
+    STOP_SYSTEM_CALL,     // Also a call into the vDSO.
     STOP_SPIN,            // The thread waits for another one.
     STOP_UNKNOWN_BRANCH,  // Its condition or target.
     STOP_UNKNOWN_ADDRESS, // Of a store.
     STOP_UNSUPPORTED,     // An instruction whose effects cannot even be bounded.
     STOP_UNREADABLE,      // Memory that is not safe to read.
     STOP_CHANGED_CODE,    // The code differs from its cached form, or rewrites itself.
-    STOP_MEMORY_BUDGET,   // The private pages ran out. Complete, like the other budgets.
-    // To be dropped: pages copied at different moments may have disagreed.
-    STOP_FAULT,
+    STOP_ESCAPED,         // The thread has run, so no further page may be copied.
+    STOP_FAULT,           // The link is void: pages copied at different moments may have disagreed.
     STOP_COUNT,
 };
 
-struct trace_request {
-    pid_t pid;             // The process of the captured thread.
+// For counters and reports, such as "unknown_branch".
+const char *link_stop_name(enum link_stop stop);
+
+struct link_request {
+    pid_t pid;             // The process of the thread whose registers were loaded.
     uint32_t max_branches; // Taken ones, from 1 to INTERPRETER_MAX_BRANCHES.
     uint64_t deadline;     // CLOCK_MONOTONIC in ns, overrun by some microseconds; 0 for none.
-    // Reports one in this many loads and stores, on average; 0 for none. Slows the trace down.
+    // Reports one in this many loads and stores, on average; 0 for none. Slows the link down.
     uint32_t access_period;
+    // The same number as in the run before says that the thread has not changed its mappings since,
+    // so that open files and what is known of them may be used again. 0 never says so.
+    uint64_t mappings_key;
+    // The thread has come straight from the whole of the run before, which had the same key.
+    bool follows_last_run;
+    // Asked after each read of the thread's memory, unless it is NULL.
+    bool (*has_escaped)(void *context);
+    void *context;
 };
 
-// Its arrays are borrowed until the next run.
-struct trace {
+// A mapping that a link used. It may be left out of later links with the same mappings key.
+struct used_mapping {
+    uint64_t address;       // One that the link touched.
+    uint64_t inode, offset; // The offset of that address.
+    bool is_code;
+};
+
+// What the system call at the end of a link may do.
+enum call_effect { CALL_RETURNS, CALL_CHANGES_MAPPINGS, CALL_EXECUTES };
+
+// One stretch of a thread's future. Its arrays are borrowed until the next run.
+struct link {
     uint64_t start_ip;
     const struct branch_entry *branches; // Newest first.
     size_t branch_count;
     const struct data_access *accesses; // Oldest first.
     size_t access_count;
-    uint64_t access_weight; // Accesses of the trace that each one here stands for.
+    const struct used_mapping *mappings;
+    size_t mapping_count;
     uint64_t instructions;
-    enum trace_stop stop;
+    size_t data_pages; // Those that it copied.
+
+    enum link_stop stop;
     const char *stop_detail; // A static string or NULL: the mnemonic that the model lacks.
+    enum call_effect effect;
+    // Where the thread comes, without another taken branch, and the next link can start; or 0.
+    uint64_t next_ip;
+    bool is_in_vdso;       // The newest branch enters the vDSO, which returns to `next_ip`.
+    bool is_refused;       // The memory could not be opened.
+    bool is_cut;           // The run went further than the link does.
+    bool skips_breakpoint; // One at `start_ip` lets the first instruction pass.
 };
 
-// It reached a budget or a system call.
-static inline bool trace_is_complete(const struct trace *trace) {
-    return trace->stop <= STOP_SYSTEM_CALL || trace->stop == STOP_MEMORY_BUDGET;
-}
+// The registers in a perf sample: its ABI, then a value for each bit of registers_mask.
+struct registers {
+    uint64_t abi, values[64];
+};
 
-static inline bool trace_is_usable(const struct trace *trace) {
-    return trace->stop != STOP_FAULT;
-}
+uint64_t registers_mask(void);
+uint64_t registers_ip(const struct registers *sampled);
+uint64_t registers_stack_pointer(const struct registers *sampled);
 
-// For counters and reports, such as "unknown_branch".
-const char *trace_stop_name(enum trace_stop stop);
-
-enum capture_result {
-    CAPTURE_OK,
-    CAPTURE_IN_SYSTEM_CALL, // The stop interrupted one, or came at its end.
-    CAPTURE_FOREIGN,        // The thread runs another instruction set, such as 32-bit code.
-    CAPTURE_FAILED,         // The thread is gone; see errno.
+// What one link finds out about a thread for those that follow. Zero it at first and after an exec.
+struct thread_facts {
+    bool has_searched, has_guard;
+    uint64_t thread_pointer; // Or 0.
+    uint64_t stack_guard;
+    // The next link's sample shows one of them, in this register, if it is at this address.
+    uint64_t awaited_ip;
+    uint8_t awaited_register;
+    bool awaits_guard;
 };
 
 struct interpreter;
@@ -85,10 +115,22 @@ bool interpreter_is_available(void);
 struct interpreter *interpreter_new(void);
 void interpreter_free(struct interpreter *interpreter);
 
-// Reads the registers of a thread that the calling thread has in a ptrace stop.
-enum capture_result interpreter_capture(struct interpreter *interpreter, pid_t tid);
+// Loads the registers of a sample, taken by a breakpoint or else by a timer. What a sample lacks is
+// unknown. `facts` is borrowed until the run ends. False for 32-bit code.
+bool interpreter_load_sample(struct interpreter *interpreter, pid_t tid,
+                             const struct registers *sampled, bool is_at_breakpoint,
+                             struct thread_facts *facts);
 
-// Runs ahead, once, from a capture that returned CAPTURE_OK. The thread must stay stopped until
-// this returns, because vector registers and memory are read when they are first needed.
-void interpreter_run(struct interpreter *interpreter, const struct trace_request *request,
-                     struct trace *ret);
+enum capture_result {
+    CAPTURE_OK,
+    CAPTURE_IN_SYSTEM_CALL, // The stop interrupted one, or came at its end.
+    CAPTURE_FOREIGN,        // The thread runs another instruction set, such as 32-bit code.
+    CAPTURE_FAILED,         // The thread is gone; see errno.
+};
+
+// Loads all registers of a thread that the calling thread has in a ptrace stop.
+enum capture_result interpreter_load_stopped(struct interpreter *interpreter, pid_t tid);
+
+// Runs ahead, once, from the registers that were loaded.
+void interpreter_run(struct interpreter *interpreter, const struct link_request *request,
+                     struct link *ret);

@@ -4,7 +4,6 @@ import os
 import select
 import shutil
 import subprocess
-from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,9 +24,9 @@ def held_program(*flags):
 
 
 def counters(recording="fdotap.rec"):
-    """Look-ahead's counters, without their prefix."""
+    """Look-ahead's counters, without their prefix. One that never grew is missing."""
     found = report(recording)["counters"].items()
-    return Counter({name.removeprefix("lookahead."): value for name, value in found})
+    return {name.removeprefix("lookahead."): value for name, value in found}
 
 
 @dataclass

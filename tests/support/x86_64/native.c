@@ -14,7 +14,7 @@ enum { PROLOGUE_BYTES = 16, MAPPED_BYTES = BENCH_DATA - BENCH_CODE + 4 * PAGE_BY
 static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
 
 static machine *interpreted, *expected;
-static struct trace trace;
+static struct link last_link;
 static uint64_t fs_base;
 static sigjmp_buf recovery;
 static size_t component_offsets[8];
@@ -104,8 +104,8 @@ const machine *bench_machine(void) {
     return interpreted;
 }
 
-const struct trace *bench_trace(void) {
-    return &trace;
+const struct link *bench_trace(void) {
+    return &last_link;
 }
 
 uint64_t random_integer(GRand *random) {
@@ -302,13 +302,13 @@ static void compare_registers(const machine *m, const machine *real, GString *ou
 
 static void compare_memory(machine *m, const uint8_t *before, GString *difference) {
     for (uint64_t page = BENCH_DATA; page < BENCH_DATA + BENCH_DATA_BYTES; page += PAGE_BYTES) {
-        // Now that the trace is over, a page that it did not touch cannot be read.
-        bool is_touched = pages_prepare(&m->pages, page, false) == STOP_NONE;
+        // Now that the link is over, a page that it did not touch cannot be read.
+        bool is_touched = pages_prepare(&m->run.pages, page, false) == STOP_NONE;
         for (uint64_t address = page; address < page + PAGE_BYTES; address += 64) {
             uint8_t bytes[64];
             uint64_t unknown = 0;
             if (is_touched)
-                pages_load(&m->pages, address, sizeof bytes, bytes, &unknown);
+                pages_load(&m->run.pages, address, sizeof bytes, bytes, &unknown);
             compare_bytes(difference, "memory at", address,
                           is_touched ? bytes : before + (address - BENCH_DATA), at(address), 64,
                           unknown);
@@ -330,9 +330,9 @@ enum verdict bench_compare(const struct bench_case *test, GString *difference) {
     import_state(interpreted, &test->state);
     interpreted->ip = native_start;
     hide(interpreted, &test->secrets);
-    machine_run(interpreted, &(struct trace_request){getpid(), 100, 0, test->access_period},
-                &trace);
-    if (trace.stop != STOP_SPIN && trace.stop != STOP_FAULT)
+    interpreter_run(interpreted, &(struct link_request){getpid(), 100, 0, test->access_period},
+                    &last_link);
+    if (last_link.stop != STOP_SPIN && last_link.stop != STOP_FAULT)
         return VERDICT_NOT_FOLLOWED;
 
     static uint8_t before[BENCH_DATA_BYTES];
@@ -340,12 +340,12 @@ enum verdict bench_compare(const struct bench_case *test, GString *difference) {
     native_state = test->state;
     int signal = run_natively();
     if (signal)
-        return trace.stop == STOP_FAULT ? VERDICT_BOTH_FAULT
-               : signal == SIGILL       ? VERDICT_NOT_ON_THIS_CPU
-                                        : VERDICT_MISSED_FAULT;
+        return last_link.stop == STOP_FAULT ? VERDICT_BOTH_FAULT
+               : signal == SIGILL           ? VERDICT_NOT_ON_THIS_CPU
+                                            : VERDICT_MISSED_FAULT;
     uint64_t end = native_start + test->code_size + native_has_branched * BENCH_BRANCH_DISTANCE;
-    if (trace.stop == STOP_FAULT || interpreted->ip != end)
-        g_string_printf(difference, "%s at %#lx", trace_stop_name(trace.stop), interpreted->ip);
+    if (last_link.stop == STOP_FAULT || interpreted->ip != end)
+        g_string_printf(difference, "%s at %#lx", link_stop_name(last_link.stop), interpreted->ip);
     import_state(expected, &native_state);
     compare_registers(interpreted, expected, difference);
     compare_memory(interpreted, before, difference);

@@ -64,6 +64,6 @@ void make_indexes(struct cpu_state *state, unsigned number, unsigned element, GR
 // `difference` gets a description of the first one.
 enum verdict bench_compare(const struct bench_case *test, GString *difference);
 
-// The interpreter and its trace, as the last comparison left them.
+// The interpreter and its link, as the last comparison left them.
 const machine *bench_machine(void);
-const struct trace *bench_trace(void);
+const struct link *bench_trace(void);

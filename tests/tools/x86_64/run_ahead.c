@@ -2,11 +2,16 @@
 // --compare it then single-steps the real thread, which must take the same branches, run as many
 // instructions and arrive at the same registers. Prints totals as JSON, ends the command, and
 // fails if there was a difference.
+//
+// With --sampled it starts from no more than a perf sample would have, and --compare steps on to
+// where the link says that a breakpoint would meet the thread, and goes on from there.
+#include "collector/lookahead/interpreter/links.h"
 #include "collector/lookahead/interpreter/x86_64/machine.h"
 
 #include <err.h>
 #include <fcntl.h>
 #include <jansson.h>
+#include <linux/perf_event.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,16 +21,17 @@
 
 static int trace_count = 100, branch_budget = 4000, gap_us = 2000, start_ms = 50;
 static int access_period;
-static gboolean compares, lists_mappings;
+static gboolean compares, lists_mappings, is_sampled;
 
 static const GOptionEntry options[] = {
     {"traces", 0, 0, G_OPTION_ARG_INT, &trace_count, "Stop after this many", "N"},
-    {"branches", 0, 0, G_OPTION_ARG_INT, &branch_budget, "The budget of each trace", "N"},
+    {"branches", 0, 0, G_OPTION_ARG_INT, &branch_budget, "The budget of each link", "N"},
     {"gap", 0, 0, G_OPTION_ARG_INT, &gap_us, "The mean time between traces", "MICROSECONDS"},
     {"start", 0, 0, G_OPTION_ARG_INT, &start_ms, "The time before the first", "MILLISECONDS"},
     {"accesses", 0, 0, G_OPTION_ARG_INT, &access_period, "Report one in this many", "N"},
     {"compare", 0, 0, G_OPTION_ARG_NONE, &compares, "Compare with single-stepping"},
     {"list-mappings", 0, 0, G_OPTION_ARG_NONE, &lists_mappings, "Act as before Linux 6.11"},
+    {"sampled", 0, 0, G_OPTION_ARG_NONE, &is_sampled, "Use only what a perf sample has"},
     {0}};
 
 static pid_t start_command(char **command) {
@@ -62,7 +68,7 @@ static int step(pid_t pid, struct user_regs_struct *registers) {
         int status;
         if (ptrace(PTRACE_SINGLESTEP, pid, NULL, NULL) < 0 || waitpid(pid, &status, 0) < 0 ||
             !WIFSTOPPED(status))
-            errx(1, "the command ended within a trace");
+            errx(1, "the command ended within a link");
         if (WSTOPSIG(status) != SIGTRAP)
             return WSTOPSIG(status);
         *registers = get_registers(pid);
@@ -84,25 +90,80 @@ static bool registers_agree(const machine *m, const struct user_regs_struct *rea
     return agree;
 }
 
-// A signal ends the comparison early, and is left in `ret_signal`.
-static bool thread_agrees(pid_t pid, const machine *m, const struct trace *trace, int *ret_signal) {
+static bool is_harmless(int signal) {
+    return signal != SIGSEGV && signal != SIGBUS && signal != SIGFPE;
+}
+
+// Steps through the link's branches, and adds the steps at `watched` to `*passes`. A signal ends
+// the comparison early, and is left in `ret_signal`.
+static bool takes_branches(pid_t pid, const struct link *link, uint64_t watched, unsigned *passes,
+                           uint64_t *steps, int *ret_signal) {
     struct user_regs_struct registers = get_registers(pid);
-    size_t left = trace->branch_count;
-    for (uint64_t i = 0; i < trace->instructions; i++) {
+    for (size_t left = link->branch_count; left; ++*steps) {
         uint64_t from = registers.rip;
+        *passes += from == watched && (*steps || !link->skips_breakpoint);
         if ((*ret_signal = step(pid, &registers)))
-            return *ret_signal != SIGSEGV && *ret_signal != SIGBUS && *ret_signal != SIGFPE;
-        const struct branch_entry *next = left ? &trace->branches[left - 1] : NULL;
-        if (next && next->from == from && next->to == registers.rip) {
+            return is_harmless(*ret_signal);
+        const struct branch_entry *next = &link->branches[left - 1];
+        if (next->from == from && next->to == registers.rip) {
             left--;
-        } else if (registers.rip - from - 1 >= MAX_INSTRUCTION_BYTES) {
-            warnx("instruction %lu branches from %#lx to %#llx", i, from, registers.rip);
+        } else if (registers.rip - from - 1 >= MAX_INSTRUCTION_BYTES || next->from == from) {
+            warnx("instruction %lu branches from %#lx to %#llx", *steps, from, registers.rip);
             return false;
         }
     }
-    bool is_between_instructions =
-        trace->stop == STOP_BRANCH_BUDGET || trace->stop == STOP_SYSTEM_CALL;
-    return !left && (!is_between_instructions || registers_agree(m, &registers));
+    return true;
+}
+
+// Of a link that ends between two instructions, the count and the registers must be right too.
+static bool ends_alike(pid_t pid, const machine *m, const struct link *link, uint64_t *steps,
+                       int *ret_signal) {
+    if (link->is_cut || m->is_inexact ||
+        (link->stop != STOP_BRANCH_BUDGET && link->stop != STOP_SYSTEM_CALL))
+        return true;
+    struct user_regs_struct registers = get_registers(pid);
+    for (; *steps < link->instructions; ++*steps)
+        if ((*ret_signal = step(pid, &registers)))
+            return is_harmless(*ret_signal);
+    return *steps == link->instructions && registers_agree(m, &registers);
+}
+
+// The thread must come there without a branch, unless it is in the vDSO.
+static bool arrives(pid_t pid, const struct link *link, uint64_t address, int *ret_signal) {
+    for (struct user_regs_struct registers = get_registers(pid); registers.rip != address;) {
+        uint64_t from = registers.rip;
+        if ((*ret_signal = step(pid, &registers)))
+            return is_harmless(*ret_signal);
+        if (!link->is_in_vdso && registers.rip - from - 1 >= MAX_INSTRUCTION_BYTES) {
+            warnx("it branches at %#lx on its way to %#lx", from, address);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool thread_agrees(pid_t pid, const machine *m, const struct link *link,
+                          struct meeting meeting, int *ret_signal) {
+    unsigned passes = 0;
+    uint64_t steps = 0;
+    if (!takes_branches(pid, link, meeting.address, &passes, &steps, ret_signal))
+        return false;
+    if (!*ret_signal && !ends_alike(pid, m, link, &steps, ret_signal))
+        return false;
+    if (*ret_signal || !meeting.address)
+        return true;
+    if (passes != meeting.passes)
+        warnx("it passes %#lx %u times, not %u", meeting.address, passes, meeting.passes);
+    return passes == meeting.passes && arrives(pid, link, meeting.address, ret_signal);
+}
+
+static void load_as_sample(machine *m, pid_t pid, bool is_at_breakpoint,
+                           struct thread_facts *facts) {
+    struct user_regs_struct r = get_registers(pid);
+    struct registers sampled = {PERF_SAMPLE_REGS_ABI_64,
+                                {r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.rip,
+                                 r.eflags, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15}};
+    interpreter_load_sample(m, pid, &sampled, is_at_breakpoint, facts);
 }
 
 static void add(json_t *object, const char *key, uint64_t amount) {
@@ -112,22 +173,41 @@ static void add(json_t *object, const char *key, uint64_t amount) {
 
 // Returns a signal to pass on.
 static int take_trace(machine *m, pid_t pid, json_t *totals) {
-    if (interpreter_capture(m, pid) != CAPTURE_OK)
+    if (interpreter_load_stopped(m, pid) != CAPTURE_OK)
         return 0;
-    struct trace trace;
-    interpreter_run(m, &(struct trace_request){pid, branch_budget, 0, access_period}, &trace);
-    add(totals, "traces", 1);
-    add(totals, "complete", trace_is_complete(&trace));
-    add(totals, "branches", trace.branch_count);
-    add(totals, "instructions", trace.instructions);
-    add(totals, "accesses", trace.access_count);
-    g_autofree char *reason = g_strjoin(": ", trace_stop_name(trace.stop), trace.stop_detail, NULL);
-    add(json_object_get(totals, "stop_reasons"), reason, 1);
+    static uint64_t mappings_key;
+    struct link_request request = {.pid = pid,
+                                   .max_branches = branch_budget,
+                                   .access_period = access_period,
+                                   .mappings_key = ++mappings_key};
+    struct thread_facts facts = {0};
+    struct meeting meeting = {0};
+    struct link link;
     int signal = 0;
-    if (compares) {
-        add(totals, "differences", !thread_agrees(pid, m, &trace, &signal));
-        add(totals, "interrupted", signal != 0);
-    }
+    bool agrees = true;
+    do {
+        if (is_sampled)
+            load_as_sample(m, pid, meeting.address, &facts);
+        interpreter_run(m, &request, &link);
+        if (!is_sampled || link.stop == STOP_BRANCH_BUDGET || !link_find_meeting(&link, &meeting))
+            meeting.address = 0;
+        add(totals, "links", 1);
+        add(totals, "branches", link.branch_count);
+        add(totals, "instructions", link.instructions);
+        add(totals, "accesses", link.access_count);
+        g_autofree char *reason =
+            g_strjoin(": ", link_stop_name(link.stop), link.stop_detail, NULL);
+        add(json_object_get(totals, "stop_reasons"), reason, 1);
+        agrees = !compares || thread_agrees(pid, m, &link, meeting, &signal);
+        request.max_branches -= link.branch_count;
+        request.follows_last_run = !link.is_cut;
+        if (link.effect != CALL_RETURNS)
+            request.mappings_key = ++mappings_key;
+    } while (compares && agrees && !signal && meeting.address && request.max_branches);
+    add(totals, "traces", 1);
+    add(totals, "complete", link.stop <= STOP_SYSTEM_CALL);
+    add(totals, "differences", !agrees);
+    add(totals, "interrupted", signal != 0);
     return signal;
 }
 
@@ -138,7 +218,7 @@ int main(int argc, char **argv) {
     if (!g_option_context_parse(context, &argc, &argv, NULL) || argc < 2)
         errx(2, "see --help");
     machine *m = interpreter_new();
-    m->pages.remote.can_query &= !lists_mappings;
+    m->run.pages.remote.can_query &= !lists_mappings;
     pid_t pid = start_command(argv + 1);
     json_auto_t *totals = json_pack("{s:i, s:{}}", "traces", 0, "stop_reasons");
     g_autoptr(GRand) random = g_rand_new_with_seed(1);

@@ -8,10 +8,10 @@
 enum {
     BLOCK_BYTES = 32 << 20,
     RECORD_BYTES = 16 << 20,
-    ARENA_RESERVE = 1 << 20, // More than a trace needs, as a rule.
+    ARENA_RESERVE = 1 << 20, // More than a link needs, as a rule.
     ARENA_ALIGNMENT = 16,
     SLOTS_PER_CACHE_LINE = 64 / sizeof(struct block_slot),
-    CONFIRMATION_NS = 2000, // What comparing one page takes off the trace's time.
+    CONFIRMATION_NS = 2000, // What comparing one page takes off the link's time.
 };
 
 void *arena_allocate(struct arena *arena, size_t size) {
@@ -34,20 +34,38 @@ void code_cache_init(struct code_cache *cache, struct pages *pages) {
 }
 
 void code_cache_deinit(struct code_cache *cache) {
-    release_region(cache->blocks.start, BLOCK_BYTES);
+    release_region(cache->blocks.start);
     g_free(cache->records.start);
 }
 
-void code_cache_begin(struct code_cache *cache) {
-    cache->visit_count = 0;
-    memset(cache->visit_slots, 0, sizeof cache->visit_slots);
-    if (cache->blocks.used > BLOCK_BYTES - ARENA_RESERVE ||
-        cache->records.used > RECORD_BYTES - ARENA_RESERVE ||
-        cache->page_count > CODE_DIRECTORY_SIZE / 2) {
+static bool is_nearly_full(const struct code_cache *cache) {
+    return cache->blocks.used > BLOCK_BYTES - ARENA_RESERVE ||
+           cache->records.used > RECORD_BYTES - ARENA_RESERVE ||
+           cache->page_count > CODE_DIRECTORY_SIZE / 2;
+}
+
+static bool visits_hold(const struct code_cache *cache) {
+    if (cache->generation != cache->pages->generation || cache->visit_count > MAX_CODE_VISITS / 2)
+        return false;
+    for (size_t i = 0; i < cache->visit_count; i++)
+        if (!cache->visits[i].is_confirmed)
+            return false;
+    return true;
+}
+
+bool code_cache_begin(struct code_cache *cache) {
+    if (is_nearly_full(cache)) {
         memset(cache->directory, 0, sizeof cache->directory);
         cache->blocks.used = cache->records.used = ARENA_ALIGNMENT;
         cache->page_count = 0;
+    } else if (visits_hold(cache)) {
+        return true;
     }
+    cache->generation = cache->pages->generation;
+    cache->is_in_vdso = false;
+    cache->visit_count = 0;
+    memset(cache->visit_slots, 0, sizeof cache->visit_slots);
+    return false;
 }
 
 static struct code_page *page_in(const struct code_cache *cache, const uint32_t *entry) {
@@ -68,9 +86,9 @@ static uint64_t hash_page(const uint8_t *bytes) {
 }
 
 // Reads the page, and gives the visit the cached page with that content, or a new one.
-static enum trace_stop visit_with_care(struct code_cache *cache, uint64_t name, uint32_t *entry,
-                                       struct code_visit *visit) {
-    enum trace_stop stop = pages_fetch(cache->pages, visit->address, &visit->bytes);
+static enum link_stop visit_with_care(struct code_cache *cache, uint64_t name, uint32_t *entry,
+                                      struct code_visit *visit) {
+    enum link_stop stop = pages_fetch(cache->pages, visit->address, &visit->bytes);
     if (stop != STOP_NONE)
         return stop;
     uint64_t hash = hash_page(visit->bytes);
@@ -92,26 +110,35 @@ static uint64_t name_page(const struct area *area, pid_t pid, uint64_t address) 
     return XXH3_64bits(group, sizeof group) * 16 + number % 16;
 }
 
-static enum trace_stop start_visit(struct code_cache *cache, struct code_visit *visit) {
+static enum link_stop start_visit(struct code_cache *cache, struct code_visit *visit) {
     struct pages *pages = cache->pages;
     struct area area;
     if (!remote_find(&pages->remote, visit->address, &area) || !area.executable)
         return STOP_FAULT;
+    // What the vDSO answers comes from the kernel's data: it is a system call in all but cost. Only
+    // a link that starts there goes on in it.
+    if (area.kind == AREA_VDSO && visit->entered.branches && !cache->is_in_vdso)
+        return STOP_SYSTEM_CALL;
+    cache->is_in_vdso |= area.kind == AREA_VDSO;
     uint64_t name = name_page(&area, pages->remote.pid, visit->address);
     uint32_t *entry = find_entry(cache, name);
     visit->page = page_in(cache, entry);
-    // The program has had the CPU's caches since the last trace, so take these misses all at once.
+    // The program has had the CPU's caches since the last link, so take these misses all at once.
     for (size_t i = 0; visit->page && i < visit->page->slot_count; i += SLOTS_PER_CACHE_LINE)
         __builtin_prefetch(&visit->page->slots[i]);
-    if (!visit->page || visit->page->is_restless || !area.is_plain_file || area.writable)
-        return visit_with_care(cache, name, entry, visit);
+    bool is_constant = area.is_plain_file && !area.writable;
+    if (!visit->page || visit->page->is_restless || !is_constant) {
+        enum link_stop stop = visit_with_care(cache, name, entry, visit);
+        visit->is_confirmed = stop == STOP_NONE && is_constant && !visit->page->is_restless;
+        return stop;
+    }
     if (pages->deadline > CONFIRMATION_NS)
         pages->deadline -= CONFIRMATION_NS;
     return STOP_NONE;
 }
 
-enum trace_stop code_cache_visit(struct code_cache *cache, uint64_t address,
-                                 const struct progress *progress, struct code_visit **ret) {
+enum link_stop code_cache_visit(struct code_cache *cache, uint64_t address,
+                                const struct progress *progress, struct code_visit **ret) {
     address = page_start(address);
     uint16_t *slot;
     for (size_t i = scramble(address) >> 52;; i++) {
@@ -128,24 +155,27 @@ enum trace_stop code_cache_visit(struct code_cache *cache, uint64_t address,
         return STOP_DEADLINE;
     *ret = &cache->visits[cache->visit_count];
     **ret = (struct code_visit){.address = address, .entered = *progress};
-    enum trace_stop stop = start_visit(cache, *ret);
+    enum link_stop stop = start_visit(cache, *ret);
     if (stop == STOP_NONE)
         *slot = ++cache->visit_count;
     return stop;
 }
 
-enum trace_stop code_cache_read(struct code_cache *cache, struct code_visit *visit) {
+enum link_stop code_cache_read(struct code_cache *cache, struct code_visit *visit) {
     if (visit->bytes)
         return STOP_NONE;
     const uint8_t *bytes;
-    enum trace_stop stop = pages_fetch(cache->pages, visit->address, &bytes);
+    enum link_stop stop = pages_fetch(cache->pages, visit->address, &bytes);
     if (stop != STOP_NONE)
         return stop;
-    if (hash_page(bytes) != visit->page->hash)
-        return STOP_CHANGED_CODE; // It stays in doubt, and so cuts the trace back.
+    if (hash_page(bytes) != visit->page->hash) {
+        visit->is_confirmed = false; // In doubt, it cuts the link back.
+        return STOP_CHANGED_CODE;
+    }
     visit->bytes = bytes;
-    if (cache->pages->deadline)
+    if (!visit->is_confirmed && cache->pages->deadline)
         cache->pages->deadline += CONFIRMATION_NS;
+    visit->is_confirmed = true;
     return STOP_NONE;
 }
 
@@ -167,6 +197,8 @@ static const struct code_visit *compare_batch(struct code_cache *cache, struct c
         if (!is_read || hash_page(bytes) != visits[i]->page->hash) {
             visits[i]->page->is_restless = true;
             first = first ?: visits[i];
+        } else {
+            visits[i]->is_confirmed = true;
         }
     }
     return first;
@@ -178,7 +210,7 @@ bool code_cache_confirm(struct code_cache *cache, struct progress *progress) {
         struct code_visit *batch[REMOTE_BATCH];
         size_t count = 0;
         for (; next < cache->visit_count && count < REMOTE_BATCH; next++)
-            if (!cache->visits[next].bytes)
+            if (!cache->visits[next].bytes && !cache->visits[next].is_confirmed)
                 batch[count++] = &cache->visits[next];
         const struct code_visit *changed = count ? compare_batch(cache, batch, count) : NULL;
         first = first ?: changed;

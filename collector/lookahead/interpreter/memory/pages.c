@@ -8,6 +8,12 @@
 // Marks the key of a page of a file, which no page number has.
 #define FILE_KEY (UINT64_C(1) << 63)
 
+enum {
+    MOST_KEPT_PAGES = MAX_PRIVATE_PAGES / 8,
+    // Other threads may change a page, so its copy serves for no longer than a usual pause.
+    LONGEST_KEPT_NS = 1000000,
+};
+
 void pages_init(struct pages *pages) {
     remote_init(&pages->remote);
 }
@@ -21,16 +27,66 @@ static void clear_translations(struct pages *pages) {
     memset(pages->stores, 0xff, sizeof pages->stores);
 }
 
-bool pages_begin(struct pages *pages, pid_t pid, pid_t tid, uint64_t deadline) {
-    clear_translations(pages);
+static void forget_copies(struct pages *pages) {
     memset(pages->slots_by_key, 0, sizeof pages->slots_by_key);
     pages->page_count = pages->slot_count = 0;
-    pages->deadline = deadline;
-    return remote_open(&pages->remote, pid, tid, deadline);
+    pages->generation++;
 }
 
-void pages_end(struct pages *pages) {
-    remote_close(&pages->remote);
+bool pages_begin(struct pages *pages, const struct link_request *request, pid_t tid,
+                 bool keeps_writable) {
+    clear_translations(pages);
+    pages->deadline = request->deadline;
+    pages->has_escaped = request->has_escaped;
+    pages->context = request->context;
+    pages->reads = 0;
+    if (!remote_begin(&pages->remote, request, tid))
+        return false;
+    if (pages->remote.areas_run == pages->remote.runs || pages->slot_count > MOST_KEPT_PAGES)
+        forget_copies(pages);
+    uint64_t now = monotonic_ns();
+    keeps_writable &= pages->page_count && now - pages->oldest_copy < LONGEST_KEPT_NS;
+    if (!keeps_writable)
+        pages->oldest_copy = now;
+    for (size_t i = 0; i < pages->page_count; i++) {
+        struct private_page *page = &pages->copies[i];
+        bool is_kept = page->is_constant || (keeps_writable && !page->is_shared);
+        page->is_stale |= !is_kept || page->unknown_count;
+        page->is_dirty = page->is_executed = false;
+    }
+    return true;
+}
+
+// The question comes after the read: a thread that has not run by then did not run before it.
+static enum link_stop unless_escaped(const struct pages *pages, enum link_stop stop) {
+    return pages->has_escaped && pages->has_escaped(pages->context) ? STOP_ESCAPED : stop;
+}
+
+static enum link_stop read_page(struct pages *pages, const struct area *area, uint64_t address,
+                                uint8_t *ret) {
+    pages->reads++;
+    bool is_read = remote_read_page(&pages->remote, area, address, ret);
+    return unless_escaped(pages, is_read ? STOP_NONE : STOP_UNREADABLE);
+}
+
+static enum link_stop refresh(struct pages *pages, struct private_page *page) {
+    if (pages_are_overdue(pages))
+        return STOP_DEADLINE;
+    struct area area;
+    if (!remote_find(&pages->remote, page->address, &area) || area.kind == AREA_OPAQUE)
+        return unless_escaped(pages, STOP_FAULT);
+    enum link_stop stop = read_page(pages, &area, page->address, page->bytes);
+    page->is_stale = stop != STOP_NONE;
+    page->unknown_count = 0;
+    return stop;
+}
+
+void pages_undo_stores(struct pages *pages) {
+    clear_translations(pages);
+    for (size_t i = 0; i < pages->page_count; i++) {
+        pages->copies[i].is_stale |= pages->copies[i].is_dirty;
+        pages->copies[i].is_dirty = false;
+    }
 }
 
 bool pages_are_overdue(const struct pages *pages) {
@@ -51,6 +107,15 @@ static struct page_slot *find_slot(struct pages *pages, uint64_t key) {
     return entry ? &pages->slots[entry - 1] : NULL;
 }
 
+void pages_outdate(struct pages *pages, uint64_t address, size_t size) {
+    size_t count = (page_offset(address) + size + PAGE_BYTES - 1) / PAGE_BYTES;
+    for (size_t i = 0; i < count; i++) {
+        const struct page_slot *slot = find_slot(pages, (address >> PAGE_BITS) + i);
+        if (slot && !slot->is_opaque)
+            pages->copies[slot->page].is_stale = true;
+    }
+}
+
 static struct page_slot *add_slot(struct pages *pages, struct page_slot content) {
     struct page_slot *slot = &pages->slots[pages->slot_count++];
     *slot = content;
@@ -59,8 +124,8 @@ static struct page_slot *add_slot(struct pages *pages, struct page_slot content)
 }
 
 // A shared page can be mapped twice, as in ring buffers and JIT compilers. It gets one copy.
-static enum trace_stop copy_page(struct pages *pages, const struct area *area, uint64_t address,
-                                 uint16_t *ret) {
+static enum link_stop copy_page(struct pages *pages, const struct area *area, uint64_t address,
+                                uint16_t *ret) {
     uint64_t file_key = 0;
     if (area->shared) {
         uint64_t place[] = {area->device, area->inode, area->offset + address - area->start};
@@ -68,25 +133,32 @@ static enum trace_stop copy_page(struct pages *pages, const struct area *area, u
         const struct page_slot *twin = find_slot(pages, file_key);
         if (twin) {
             *ret = twin->page;
-            return STOP_NONE;
+            return pages->copies[*ret].is_stale ? refresh(pages, &pages->copies[*ret]) : STOP_NONE;
         }
     }
     size_t index = pages->page_count;
     uint8_t *bytes = pages->bytes[index];
-    if (!remote_read_page(&pages->remote, area, address, bytes))
-        return STOP_UNREADABLE;
+    enum link_stop stop = read_page(pages, area, address, bytes);
+    if (stop != STOP_NONE)
+        return stop;
     pages->copies[index] =
-        (struct private_page){bytes, pages->unknown[index], .is_shared = area->shared};
+        (struct private_page){.bytes = bytes,
+                              .address = address,
+                              .unknown = pages->unknown[index],
+                              .is_shared = area->shared,
+                              .is_constant = area->is_plain_file && !area->writable};
     *ret = pages->page_count++;
     if (area->shared)
         add_slot(pages, (struct page_slot){.key = file_key, .page = index});
     return STOP_NONE;
 }
 
-static enum trace_stop find_page(struct pages *pages, uint64_t address, struct page_slot **ret) {
+static enum link_stop find_page(struct pages *pages, uint64_t address, struct page_slot **ret) {
     *ret = find_slot(pages, address >> PAGE_BITS);
-    if (*ret)
-        return STOP_NONE;
+    if (*ret) {
+        struct private_page *page = &pages->copies[(*ret)->page];
+        return !(*ret)->is_opaque && page->is_stale ? refresh(pages, page) : STOP_NONE;
+    }
     if (pages->slot_count + 2 > G_N_ELEMENTS(pages->slots))
         return STOP_MEMORY_BUDGET;
     if (pages_are_overdue(pages))
@@ -94,12 +166,12 @@ static enum trace_stop find_page(struct pages *pages, uint64_t address, struct p
     struct area area;
     if (!remote_find(&pages->remote, address, &area) ||
         !(area.readable || area.writable || area.executable))
-        return STOP_FAULT;
+        return unless_escaped(pages, STOP_FAULT);
     struct page_slot slot = {.key = address >> PAGE_BITS,
                              .is_opaque = area.kind == AREA_OPAQUE,
                              .is_readable = area.readable || area.writable,
                              .is_writable = area.writable};
-    enum trace_stop stop =
+    enum link_stop stop =
         slot.is_opaque ? STOP_NONE : copy_page(pages, &area, page_start(address), &slot.page);
     if (stop == STOP_NONE)
         *ret = add_slot(pages, slot);
@@ -118,10 +190,10 @@ static void withdraw(struct pages *pages, const struct private_page *page, uint6
 }
 
 // Sets `ret` to NULL for a load from an opaque area.
-static enum trace_stop access_page(struct pages *pages, uint64_t address, bool is_store,
-                                   struct private_page **ret) {
+static enum link_stop access_page(struct pages *pages, uint64_t address, bool is_store,
+                                  struct private_page **ret) {
     struct page_slot *slot;
-    enum trace_stop stop = find_page(pages, address, &slot);
+    enum link_stop stop = find_page(pages, address, &slot);
     *ret = NULL;
     if (stop != STOP_NONE)
         return stop;
@@ -142,7 +214,7 @@ static enum trace_stop access_page(struct pages *pages, uint64_t address, bool i
     return STOP_NONE;
 }
 
-enum trace_stop pages_prepare(struct pages *pages, uint64_t address, bool is_store) {
+enum link_stop pages_prepare(struct pages *pages, uint64_t address, bool is_store) {
     struct private_page *page;
     return access_page(pages, address, is_store, &page);
 }
@@ -171,14 +243,14 @@ static void set_unknown(struct private_page *page, size_t offset, size_t size, u
     page->unknown_count += __builtin_popcountll(unknown) - __builtin_popcountll(before);
 }
 
-enum trace_stop pages_load(struct pages *pages, uint64_t address, size_t size, void *ret,
-                           uint64_t *ret_unknown) {
+enum link_stop pages_load(struct pages *pages, uint64_t address, size_t size, void *ret,
+                          uint64_t *ret_unknown) {
     *ret_unknown = 0;
     for (size_t done = 0, part; done < size; done += part) {
         size_t offset = page_offset(address + done);
         part = MIN(size - done, PAGE_BYTES - offset);
         struct private_page *page;
-        enum trace_stop stop = access_page(pages, address + done, false, &page);
+        enum link_stop stop = access_page(pages, address + done, false, &page);
         if (stop != STOP_NONE)
             return stop;
         if (page)
@@ -190,13 +262,13 @@ enum trace_stop pages_load(struct pages *pages, uint64_t address, size_t size, v
     return STOP_NONE;
 }
 
-enum trace_stop pages_store(struct pages *pages, uint64_t address, size_t size, const void *bytes,
-                            uint64_t unknown) {
+enum link_stop pages_store(struct pages *pages, uint64_t address, size_t size, const void *bytes,
+                           uint64_t unknown) {
     for (size_t done = 0, part; done < size; done += part) {
         size_t offset = page_offset(address + done);
         part = MIN(size - done, PAGE_BYTES - offset);
         struct private_page *page;
-        enum trace_stop stop = access_page(pages, address + done, true, &page);
+        enum link_stop stop = access_page(pages, address + done, true, &page);
         if (stop != STOP_NONE)
             return stop;
         memcpy(page->bytes + offset, (const uint8_t *)bytes + done, part);
@@ -207,9 +279,9 @@ enum trace_stop pages_store(struct pages *pages, uint64_t address, size_t size, 
     return STOP_NONE;
 }
 
-enum trace_stop pages_fetch(struct pages *pages, uint64_t address, const uint8_t **ret) {
+enum link_stop pages_fetch(struct pages *pages, uint64_t address, const uint8_t **ret) {
     struct page_slot *slot;
-    enum trace_stop stop = find_page(pages, address, &slot);
+    enum link_stop stop = find_page(pages, address, &slot);
     if (stop != STOP_NONE)
         return stop;
     if (slot->is_opaque)

@@ -1,5 +1,9 @@
-// The memory that one trace sees: private copies of the program's pages, made at first use. Stores
+// The memory that one link sees: private copies of the program's pages, made at first use. Stores
 // change only the copies. Each byte is known or unknown.
+//
+// Copying is most of what a short link costs, so copies are kept for the next link of the chain:
+// those of read-only files always, and the others if the thread has done nothing in between but
+// what the link before foresaw.
 //
 // Two small direct-mapped tables, one for loads and one for stores, translate the addresses of
 // pages that are wholly known, so that the usual access is a comparison and an addition.
@@ -8,7 +12,7 @@
 #include "collector/lookahead/interpreter/interpreter.h"
 #include "collector/lookahead/interpreter/memory/remote.h"
 
-// What the functions of this folder return when the trace may go on.
+// What the functions of this folder return when the link may go on.
 #define STOP_NONE STOP_COUNT
 
 enum { MAX_PRIVATE_PAGES = 4096, TRANSLATION_COUNT = 512 };
@@ -20,9 +24,11 @@ struct translation {
 
 struct private_page {
     uint8_t *bytes;
+    uint64_t address;
     uint64_t *unknown; // A bit for each byte; valid while `unknown_count` is not 0.
     uint32_t unknown_count;
     bool is_dirty, is_executed, is_shared;
+    bool is_constant, is_stale;
 };
 
 struct page_slot {
@@ -35,7 +41,11 @@ struct pages {
     struct translation loads[TRANSLATION_COUNT], stores[TRANSLATION_COUNT];
     struct remote remote;
     uint64_t deadline; // No page is read after it; 0 for none.
-    size_t page_count, slot_count;
+    bool (*has_escaped)(void *context);
+    void *context;
+    uint64_t generation;  // Changes when all copies are forgotten.
+    uint64_t oldest_copy; // A time before which no writable page in use was copied.
+    size_t page_count, slot_count, reads;
     struct private_page copies[MAX_PRIVATE_PAGES];
     struct page_slot slots[MAX_PRIVATE_PAGES];
     uint16_t slots_by_key[2 * MAX_PRIVATE_PAGES]; // Indexes plus one.
@@ -46,9 +56,16 @@ struct pages {
 void pages_init(struct pages *pages);
 void pages_deinit(struct pages *pages);
 
-// Forgets every copy. Call pages_end even if this fails.
-bool pages_begin(struct pages *pages, pid_t pid, pid_t tid, uint64_t deadline);
-void pages_end(struct pages *pages);
+// False if the thread's memory cannot be opened. With `keeps_writable`, the copies are as the
+// thread has them now, apart from their unknown bytes.
+bool pages_begin(struct pages *pages, const struct link_request *request, pid_t tid,
+                 bool keeps_writable);
+
+// The thread will change these bytes before the next link.
+void pages_outdate(struct pages *pages, uint64_t address, size_t size);
+
+// Has each page that was stored to copied again.
+void pages_undo_stores(struct pages *pages);
 
 bool pages_are_overdue(const struct pages *pages);
 
@@ -62,17 +79,17 @@ static inline bool translate(const struct translation *table, uint64_t address, 
 }
 
 // Copies the page at `address`, and enters it in the tables if it is wholly known.
-enum trace_stop pages_prepare(struct pages *pages, uint64_t address, bool is_store);
+enum link_stop pages_prepare(struct pages *pages, uint64_t address, bool is_store);
 
 // For up to 64 bytes. Bit i of `unknown` stands for byte i.
-enum trace_stop pages_load(struct pages *pages, uint64_t address, size_t size, void *ret,
-                           uint64_t *ret_unknown);
-enum trace_stop pages_store(struct pages *pages, uint64_t address, size_t size, const void *bytes,
-                            uint64_t unknown);
+enum link_stop pages_load(struct pages *pages, uint64_t address, size_t size, void *ret,
+                          uint64_t *ret_unknown);
+enum link_stop pages_store(struct pages *pages, uint64_t address, size_t size, const void *bytes,
+                           uint64_t unknown);
 
-// The bytes of the page at `address`, to be run as code. A trace does not both run and write a
+// The bytes of the page at `address`, to be run as code. A link does not both run and write a
 // page.
-enum trace_stop pages_fetch(struct pages *pages, uint64_t address, const uint8_t **ret);
+enum link_stop pages_fetch(struct pages *pages, uint64_t address, const uint8_t **ret);
 
 // The lowest `count` bits, for a count up to 64.
 static inline uint64_t low_bits(size_t count) {

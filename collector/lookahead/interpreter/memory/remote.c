@@ -1,12 +1,13 @@
 #include "collector/lookahead/interpreter/memory/remote.h"
 
+#include "collector/system/maps.h"
 #include "core/clock.h"
 #include "core/fd.h"
+#include "core/sorted.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
@@ -32,6 +33,8 @@ enum {
     STACK_GROWTH = 1 << 20,    // The kernel keeps this much free below the main stack.
     QUICK_LISTING_NS = 150000, // A listing that takes longer is kept,
     LISTING_LIFETIME = 2000,   // for this many times as long as it took.
+    // Other threads may change the mappings, so they are trusted for no longer than a long trace.
+    TRUSTED_NS = 20000000,
 };
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
 
@@ -40,15 +43,24 @@ void remote_init(struct remote *remote) {
     auto_fd int maps = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
     struct area_query query = {.size = sizeof query, .query_flags = QUERY_COVERING_OR_NEXT};
     remote->can_query = ioctl(maps, AREA_QUERY, &query) == 0;
-    g_autofree char *self = g_file_read_link("/proc/self", NULL);
-    remote->proc_is_ours = self && strtol(self, NULL, 10) == getpid();
+    remote->answers = area_array_new();
+    remote->used = used_mapping_array_new();
     for (size_t i = 0; i < G_N_ELEMENTS(remote->listings); i++)
-        remote->listings[i].areas = g_array_new(false, false, sizeof(struct area));
+        remote->listings[i].areas = area_array_new();
+}
+
+static void close_files(struct remote *remote) {
+    fd_clear(&remote->memory_fd);
+    fd_clear(&remote->maps_fd);
+    fd_clear(&remote->pagemap_fd);
 }
 
 void remote_deinit(struct remote *remote) {
+    close_files(remote);
+    area_array_free(remote->answers);
+    used_mapping_array_free(remote->used);
     for (size_t i = 0; i < G_N_ELEMENTS(remote->listings); i++)
-        g_array_unref(remote->listings[i].areas);
+        area_array_free(remote->listings[i].areas);
 }
 
 static int open_proc(const struct remote *remote, const char *name) {
@@ -88,27 +100,30 @@ static void classify(struct area *area, const char *name) {
                           !g_str_has_prefix(name, "/dev/") && !g_str_has_prefix(name, "/memfd:");
 }
 
-// "START-END rwxp OFFSET MAJOR:MINOR INODE   NAME", from the kernel.
-static struct area parse_area(char *line) {
-    struct area area = {.start = strtoull(line, &line, 16)};
-    area.end = strtoull(line + 1, &line, 16);
-    area.readable = line[1] == 'r';
-    area.writable = line[2] == 'w';
-    area.executable = line[3] == 'x';
-    area.shared = line[4] == 's';
-    area.offset = strtoull(line + 5, &line, 16);
-    unsigned device_major = strtoul(line, &line, 16);
-    area.device = makedev(device_major, strtoul(line + 1, &line, 16));
-    area.inode = strtoull(line, &line, 10);
-    classify(&area, line + strspn(line, " "));
-    return area;
+static void add_listed_area(area_array *areas, char *text) {
+    struct maps_line line;
+    if (!maps_parse_line(text, &line))
+        return;
+    const struct mapping_event *mapping = &line.mapping;
+    struct area area = {.start = mapping->start,
+                        .end = mapping->start + mapping->size,
+                        .offset = mapping->offset,
+                        .device = makedev(mapping->device_major, mapping->device_minor),
+                        .inode = mapping->inode,
+                        .readable = line.is_readable,
+                        .writable = line.is_writable,
+                        .executable = mapping->is_code,
+                        .shared = line.is_shared};
+    classify(&area, mapping->path);
+    area_array_append(areas, area);
 }
 
 // False if the list is cut short.
-static bool read_listing(int fd, uint64_t deadline, GArray *areas) {
+static bool read_listing(int fd, uint64_t deadline, area_array *areas) {
     char text[2 * PATH_MAX];
     size_t kept = 0;
-    g_array_set_size(areas, 0);
+    g_array_set_size(&areas->raw, 0);
+    lseek(fd, 0, SEEK_SET);
     while (kept < sizeof text && !(deadline && monotonic_ns() > deadline)) {
         ssize_t size = read(fd, text + kept, sizeof text - kept);
         if (size <= 0)
@@ -116,8 +131,7 @@ static bool read_listing(int fd, uint64_t deadline, GArray *areas) {
         char *line = text, *end = text + kept + size;
         for (char *newline; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
             *newline = '\0';
-            struct area area = parse_area(line);
-            g_array_append_val(areas, area);
+            add_listed_area(areas, line);
         }
         kept = end - line;
         memmove(text, line, kept);
@@ -125,55 +139,65 @@ static bool read_listing(int fd, uint64_t deadline, GArray *areas) {
     return false;
 }
 
-static void choose_listing(struct remote *remote, uint64_t deadline) {
-    uint64_t now = monotonic_ns();
+static void choose_listing(struct remote *remote, uint64_t now) {
     struct area_listing *oldest = remote->listings;
     for (size_t i = 0; i < G_N_ELEMENTS(remote->listings); i++) {
         struct area_listing *listing = &remote->listings[i];
         if (listing->pid == remote->pid && now < listing->expiry) {
-            remote->listing = listing;
-            remote->listing_is_exact = false;
+            remote->areas = listing->areas;
+            remote->areas_are_exact = false;
             return;
         }
         if (listing->expiry < oldest->expiry)
             oldest = listing;
     }
-    remote->listing = oldest;
-    remote->listing_is_exact = read_listing(remote->maps_fd, deadline, oldest->areas);
+    remote->areas = oldest->areas;
+    remote->areas_are_exact = read_listing(remote->maps_fd, remote->deadline, oldest->areas);
     uint64_t cost = monotonic_ns() - now;
     oldest->pid = remote->pid;
     oldest->expiry = cost > QUICK_LISTING_NS ? now + MIN(cost, 1000000) * LISTING_LIFETIME : 0;
 }
 
-bool remote_open(struct remote *remote, pid_t pid, pid_t tid, uint64_t deadline) {
-    remote->pid = pid;
+static void renew_areas(struct remote *remote) {
+    remote->areas_time = monotonic_ns();
+    remote->areas_run = remote->runs;
+    if (!remote->can_query) {
+        choose_listing(remote, remote->areas_time);
+        return;
+    }
+    remote->areas = remote->answers;
+    remote->areas_are_exact = true;
+    g_array_set_size(&remote->answers->raw, 0);
+}
+
+bool remote_begin(struct remote *remote, const struct link_request *request, pid_t tid) {
+    bool is_unchanged = request->mappings_key && request->mappings_key == remote->mappings_key;
+    remote->pid = request->pid;
     remote->tid = tid;
-    remote->recent_count = 0;
-    if (!remote->proc_is_ours)
-        return false;
-    remote->memory_fd = open_proc(remote, "mem");
-    remote->maps_fd = open_proc(remote, "maps");
+    remote->deadline = request->deadline;
+    remote->mappings_key = 0;
+    remote->runs++;
+    g_array_set_size(&remote->used->raw, 0);
+    if (!is_unchanged) {
+        close_files(remote);
+        remote->memory_fd = open_proc(remote, "mem");
+        remote->maps_fd = open_proc(remote, "maps");
+    }
     if (remote->memory_fd < 0 || remote->maps_fd < 0)
         return false;
-    if (!remote->can_query)
-        choose_listing(remote, deadline);
+    remote->mappings_key = request->mappings_key;
+    if (!is_unchanged || monotonic_ns() - remote->areas_time > TRUSTED_NS)
+        renew_areas(remote);
     return true;
 }
 
-void remote_close(struct remote *remote) {
-    fd_clear(&remote->memory_fd);
-    fd_clear(&remote->maps_fd);
-    fd_clear(&remote->pagemap_fd);
+// The index of the area at `address`, or else of the next one.
+static size_t index_of(const area_array *areas, uint64_t address) {
+    return COUNT_UP_TO(areas->items, areas->count, .end, address);
 }
 
-// The area at `address`, or else the next one.
-static bool query_area(struct remote *remote, uint64_t address, struct area *ret) {
-    for (size_t i = MIN(remote->recent_count, G_N_ELEMENTS(remote->recent)); i--;) {
-        if (address >= remote->recent[i].start && address < remote->recent[i].end) {
-            *ret = remote->recent[i];
-            return true;
-        }
-    }
+// Asks for the area at `address`, or else the next one, and puts it in place of what it overlaps.
+static void query_area(struct remote *remote, uint64_t address) {
     char name[PATH_MAX];
     name[0] = '\0';
     struct area_query query = {.size = sizeof query,
@@ -182,47 +206,63 @@ static bool query_area(struct remote *remote, uint64_t address, struct area *ret
                                .name_size = sizeof name,
                                .name = (uintptr_t)name};
     if (ioctl(remote->maps_fd, AREA_QUERY, &query) < 0)
-        return false;
-    *ret = (struct area){.start = query.start,
-                         .end = query.end,
-                         .offset = query.offset,
-                         .device = makedev(query.device_major, query.device_minor),
-                         .inode = query.inode,
-                         .readable = query.flags & QUERY_READABLE,
-                         .writable = query.flags & QUERY_WRITABLE,
-                         .executable = query.flags & QUERY_EXECUTABLE,
-                         .shared = query.flags & QUERY_SHARED};
-    classify(ret, name);
-    remote->recent[remote->recent_count++ % G_N_ELEMENTS(remote->recent)] = *ret;
-    return true;
+        return;
+    struct area area = {.start = query.start,
+                        .end = query.end,
+                        .offset = query.offset,
+                        .device = makedev(query.device_major, query.device_minor),
+                        .inode = query.inode,
+                        .readable = query.flags & QUERY_READABLE,
+                        .writable = query.flags & QUERY_WRITABLE,
+                        .executable = query.flags & QUERY_EXECUTABLE,
+                        .shared = query.flags & QUERY_SHARED};
+    classify(&area, name);
+    area_array *areas = remote->answers;
+    size_t first = index_of(areas, area.start);
+    size_t end = COUNT_BELOW(areas->items, areas->count, .start, area.end);
+    if (first < end)
+        g_array_remove_range(&areas->raw, first, end - first);
+    g_array_insert_val(&areas->raw, first, area);
 }
 
-// The area at `address`, or else the next one.
-static bool search_listing(const GArray *areas, uint64_t address, struct area *ret) {
-    size_t low = 0, high = areas->len;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (g_array_index(areas, struct area, middle).end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low < areas->len)
-        *ret = g_array_index(areas, struct area, low);
-    return low < areas->len;
+// The known area at `address`, or else the next one, or NULL.
+static struct area *known_area(const struct remote *remote, uint64_t address) {
+    size_t index = index_of(remote->areas, address);
+    return index < remote->areas->count ? &remote->areas->items[index] : NULL;
 }
 
-static bool is_exact(const struct remote *remote) {
-    return remote->can_query || remote->listing_is_exact;
+static bool covers(const struct area *area, uint64_t address) {
+    return area && address >= area->start;
+}
+
+static void note_use(struct remote *remote, struct area *area, uint64_t address) {
+    if (area->last_use == remote->runs)
+        return;
+    area->last_use = remote->runs;
+    used_mapping_array_append(remote->used,
+                              (struct used_mapping){.address = address,
+                                                    .inode = area->inode,
+                                                    .offset = area->offset + address - area->start,
+                                                    .is_code = area->executable});
 }
 
 bool remote_find(struct remote *remote, uint64_t address, struct area *ret) {
-    bool found = remote->can_query ? query_area(remote, address, ret)
-                                   : search_listing(remote->listing->areas, address, ret);
-    if (found && address >= ret->start)
+    struct area *area = known_area(remote, address);
+    if (!covers(area, address)) {
+        if (remote->can_query)
+            query_area(remote, address);
+        else if (remote->areas_run != remote->runs)
+            renew_areas(remote);
+        area = known_area(remote, address);
+    }
+    if (area)
+        *ret = *area;
+    if (covers(area, address)) {
+        note_use(remote, area, address);
         return true;
-    if (is_exact(remote))
-        return found && ret->kind == AREA_MAIN_STACK && ret->start - address <= STACK_GROWTH;
+    }
+    if (remote->areas_are_exact)
+        return area && area->kind == AREA_MAIN_STACK && area->start - address <= STACK_GROWTH;
     // It may be newer than the list. Reading it will tell.
     *ret = (struct area){.start = page_start(address),
                          .end = page_start(address) + PAGE_BYTES,
@@ -244,14 +284,14 @@ static bool is_resident(struct remote *remote, uint64_t address) {
     if (remote->pagemap_fd < 0)
         remote->pagemap_fd = open_proc(remote, "pagemap");
     uint64_t entry;
-    off_t position = (off_t)(address / PAGE_BYTES * sizeof entry);
+    off_t position = (off_t)(address / getpagesize() * sizeof entry);
     return pread(remote->pagemap_fd, &entry, sizeof entry, position) == sizeof entry &&
            (entry & PAGEMAP_PRESENT);
 }
 
 bool remote_read_page(struct remote *remote, const struct area *area, uint64_t address,
                       uint8_t *ret) {
-    if (!is_exact(remote))
+    if (!remote->areas_are_exact)
         return is_resident(remote, address) && read_batch(remote->tid, &address, 1, ret);
     if (address < area->start) { // The stack has yet to grow to here.
         memset(ret, 0, PAGE_BYTES);
@@ -262,5 +302,5 @@ bool remote_read_page(struct remote *remote, const struct area *area, uint64_t a
 
 size_t remote_read_file_pages(struct remote *remote, const uint64_t *addresses, size_t count,
                               uint8_t *ret) {
-    return is_exact(remote) ? read_batch(remote->tid, addresses, count, ret) : 0;
+    return remote->areas_are_exact ? read_batch(remote->tid, addresses, count, ret) : 0;
 }

@@ -1,21 +1,19 @@
-// The address space of a stopped thread: what is mapped where, and safe reads of single pages.
+// The address space of a held thread: what is mapped where, and safe reads of single pages.
 //
-// Files under /proc are opened for each trace, because a descriptor stays with the address space
-// that it was opened on, which after a vfork and an exec is the parent's. Pages are read through
-// /proc/TID/mem: unlike process_vm_readv, it fails instead of waiting where userfaultfd owns a
-// missing page, and it does not unshare pages after a fork. It would read device memory, though,
-// so the mapping is looked up first.
+// Pages are read through /proc/TID/mem: unlike process_vm_readv, it fails instead of waiting where
+// userfaultfd owns a missing page, and it does not unshare pages after a fork. It would read device
+// memory, though, so the mapping is looked up first. A descriptor stays with the address space that
+// it was opened on, so the files are opened again unless the caller vouches for the mappings.
 //
 // Linux 6.11 answers for one address at a time (PROCMAP_QUERY). Older kernels only list all
 // mappings as text. A list that is slow to read is kept for a while, and as it may be out of date,
 // only resident pages are then read, by a call that refuses device memory.
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "collector/lookahead/interpreter/interpreter.h"
+#include "core/array.h"
 
+// Memory is copied in units of the smallest page that Linux has, whatever this kernel's page is.
 #define PAGE_BITS 12
 #define PAGE_BYTES (UINT64_C(1) << PAGE_BITS)
 
@@ -36,36 +34,39 @@ enum area_kind {
 
 struct area {
     uint64_t start, end, offset, device, inode;
+    uint64_t last_use; // The number of the run that last listed it as used.
     enum area_kind kind;
     bool readable, writable, executable, shared;
     bool is_plain_file; // A private mapping of a file on a disk, where userfaultfd has no say.
 };
+DEFINE_ARRAY(area_array, struct area);
+DEFINE_ARRAY(used_mapping_array, struct used_mapping);
 
 // The text of /proc/PID/maps, parsed.
 struct area_listing {
     pid_t pid;
     uint64_t expiry;
-    GArray *areas;
+    area_array *areas;
 };
 
 struct remote {
     pid_t pid, tid;
     int memory_fd, maps_fd, pagemap_fd;
-    bool proc_is_ours; // /proc numbers processes as this PID namespace does.
     bool can_query;
-    struct area recent[32]; // Answers to this trace's queries.
-    size_t recent_count;
+    uint64_t mappings_key, runs, deadline;
+    // In order of address: the answers to queries so far, or else one of the listings.
+    area_array *areas, *answers;
+    uint64_t areas_time, areas_run; // When they were begun.
+    bool areas_are_exact;
     struct area_listing listings[8];
-    const struct area_listing *listing; // In use, if the kernel cannot be queried.
-    bool listing_is_exact;
+    used_mapping_array *used; // By this run.
 };
 
 void remote_init(struct remote *remote);
 void remote_deinit(struct remote *remote);
 
-// Call remote_close even if this fails. The deadline bounds the listing of mappings.
-bool remote_open(struct remote *remote, pid_t pid, pid_t tid, uint64_t deadline);
-void remote_close(struct remote *remote);
+// The deadline bounds the listing of mappings.
+bool remote_begin(struct remote *remote, const struct link_request *request, pid_t tid);
 
 // The area at `address`, or the main stack if it would grow to there. False if there is none.
 bool remote_find(struct remote *remote, uint64_t address, struct area *ret);

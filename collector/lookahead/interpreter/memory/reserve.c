@@ -12,23 +12,18 @@ static size_t whole_huge_pages(size_t size) {
 
 void *reserve_region(size_t size) {
     size = whole_huge_pages(size);
-    uint8_t *mapped = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapped == MAP_FAILED)
-        g_error("cannot reserve %zu bytes", size);
-    size_t lead = whole_huge_pages((uintptr_t)mapped) - (uintptr_t)mapped;
-    uint8_t *region = mapped + lead;
-    if (lead)
-        munmap(mapped, lead);
-    munmap(region + size, HUGE_PAGE - lead);
-    // Clearing a further huge page in the middle of a trace would overrun its deadline.
+    // An allocation this large is fresh from the kernel, so clearing it touches nothing.
+    uint8_t *allocation = g_malloc0(size + HUGE_PAGE + sizeof allocation);
+    uintptr_t start = whole_huge_pages((uintptr_t)allocation + sizeof allocation);
+    uint8_t *region = allocation + (start - (uintptr_t)allocation);
+    ((uint8_t **)region)[-1] = allocation;
+    // Clearing a further huge page in the middle of a link would overrun its deadline.
     madvise(region, size, MADV_NOHUGEPAGE);
     madvise(region, HUGE_PAGE, MADV_HUGEPAGE);
-    madvise(region, size, MADV_DONTFORK);
     *(volatile uint8_t *)region = 0;
     return region;
 }
 
-void release_region(void *region, size_t size) {
-    munmap(region, whole_huge_pages(size));
+void release_region(void *region) {
+    g_free(((uint8_t **)region)[-1]);
 }

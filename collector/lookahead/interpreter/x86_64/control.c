@@ -1,10 +1,10 @@
-// Models of branches, the stack, the flags register, and instructions that end a trace.
+// Models of branches, the stack, the flags register, and instructions that end a link.
 #include "collector/lookahead/interpreter/x86_64/models.h"
 
 static void take_branch(machine *m, struct value target) {
     if (target.unknown)
         machine_stop(m, STOP_UNKNOWN_BRANCH, m->suspect);
-    *--m->newest_branch = (struct branch_entry){m->ip, target.bits};
+    *--m->run.newest_branch = (struct branch_entry){m->ip, target.bits};
     m->next_ip = target.bits;
 }
 
@@ -73,7 +73,7 @@ MODEL(leave) {
     write_register(m, RBP, in->size, pop_value(m, in->size));
 }
 
-enum { RFLAGS_RESUME = 0x10000, RFLAGS_ALIGNMENT_CHECK = 0x40000, RFLAGS_USER = 0x204400 };
+enum { RFLAGS_ALIGNMENT_CHECK = 0x40000, RFLAGS_USER = 0x204400 };
 
 static struct value status_flags(const machine *m) {
     uint32_t unknown = m->flags >> 16 & STATUS_FLAGS;
@@ -121,13 +121,15 @@ MODEL(set_direction) {
 }
 
 MODEL(read_segment_base) {
-    write_operand(m, in, 0, known(m->registers[in->model->variant]));
+    write_operand(m, in, 0, read_register(m, in->model->variant, 8));
 }
 
 // The unwinder asks. Without a shadow stack this does nothing, which it takes for a zero.
 MODEL(read_shadow_stack) {
-    if (machine_has_shadow_stack(m))
-        stop_unsupported(m, in);
+    if (!m->may_have_shadow_stack)
+        return;
+    m->suspect = "rdssp";
+    write_register(m, in->operands[0].number, 8, derived(0, true));
 }
 
 MODEL(do_nothing) {

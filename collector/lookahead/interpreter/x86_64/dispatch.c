@@ -48,7 +48,8 @@ static void note_accesses(machine *m, const struct micro_op *op) {
 }
 
 // The hottest state lives in local variables, and is written back before whatever may stop.
-#define SAVE_STATE() (m->flags = flags, m->newest_branch = newest, m->instructions = instructions)
+#define SAVE_STATE()                                                                               \
+    (m->flags = flags, m->run.newest_branch = newest, m->run.instructions = instructions)
 
 #define REG (m->registers[op->reg])
 #define BASE (m->registers[op->base])
@@ -75,7 +76,7 @@ static void note_accesses(machine *m, const struct micro_op *op) {
 // Sets `copy`.
 #define ACCESS(is_store, where, size)                                                              \
     address = (where);                                                                             \
-    if (!translate((is_store) ? m->pages.stores : m->pages.loads, address, size, &copy)) {         \
+    if (!translate((is_store) ? m->run.pages.stores : m->run.pages.loads, address, size, &copy)) { \
         miss = (is_store) ? -(int)(size) : (int)(size);                                            \
         goto missed;                                                                               \
     }
@@ -92,7 +93,7 @@ static void note_accesses(machine *m, const struct micro_op *op) {
     newest->from = PAGE + op->offset;                                                              \
     newest->to = target;                                                                           \
     instructions++;                                                                                \
-    if (__builtin_expect(newest == m->checkpoint, false))                                          \
+    if (__builtin_expect(newest == m->run.checkpoint, false))                                      \
     goto checkpoint
 
 #define ENTER_TARGET()                                                                             \
@@ -242,8 +243,8 @@ __attribute__((flatten)) void dispatch(machine *m) {
                                                       [OP_continue + 1 ... OP_KIND_COUNT - 1] =
                                                           &&check};
 
-    const void *const *table = m->unknown_registers || m->access_period ? checks : handlers;
-    struct branch_entry *newest = m->newest_branch;
+    const void *const *table = m->unknown_registers || m->run.access_period ? checks : handlers;
+    struct branch_entry *newest = m->run.newest_branch;
     uint64_t instructions = 0, target = m->ip, address, value;
     uint32_t flags = m->flags;
     struct micro_op *op = NULL;
@@ -267,22 +268,24 @@ link:
 
 checkpoint:
     SAVE_STATE();
-    machine_pass_checkpoint(m);
+    rounding_watch(m);
+    run_pass_checkpoint(&m->run);
     ENTER_TARGET();
 
 check:
     if (m->unknown_registers & (1U << op->reg | 1U << op->base | 1U << op->index))
         goto run_general;
-    if (m->access_period) {
+    if (m->run.access_period) {
         SAVE_STATE();
         note_accesses(m, op);
     }
     goto *handlers[op->kind];
 
 missed:
+    REQUIRE(!m->unknown_bytes[op->index]); // An unknown FS base is an address that always misses.
     SAVE_STATE();
-    machine_check(m, pages_prepare(&m->pages, address, miss < 0));
-    if (translate(miss < 0 ? m->pages.stores : m->pages.loads, address, ABS(miss), &copy))
+    machine_check(m, pages_prepare(&m->run.pages, address, miss < 0));
+    if (translate(miss < 0 ? m->run.pages.stores : m->run.pages.loads, address, ABS(miss), &copy))
         goto *handlers[op->kind];
 hand_over:
     m->accesses_are_noted = true;
@@ -290,15 +293,15 @@ run_general:
     SAVE_STATE();
     goes_on = blocks_run_general(m, op);
     flags = m->flags;
-    instructions = m->instructions;
-    table = m->unknown_registers || m->access_period ? checks : handlers;
+    instructions = m->run.instructions;
+    table = m->unknown_registers || m->run.access_period ? checks : handlers;
     if (goes_on) {
         op++;
         RUN();
     }
-    newest = m->newest_branch;
+    newest = m->run.newest_branch;
     target = m->next_ip;
-    if (newest == m->checkpoint)
+    if (newest == m->run.checkpoint)
         goto checkpoint;
     ENTER_TARGET();
 

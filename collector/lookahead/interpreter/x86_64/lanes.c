@@ -1,5 +1,7 @@
 #include "collector/lookahead/interpreter/x86_64/lanes.h"
 
+enum { ROUND_BY_MXCSR = 4 };
+
 struct sources {
     const struct vector *a, *b, *c;
     struct vector storage[2];
@@ -46,6 +48,14 @@ static void compute_scalar(const struct instruction *in, const struct sources *f
     ret->unknown = (from->a->unknown & 0xffff & ~computed) | (unknown ? computed : 0);
 }
 
+// Marks all bytes of each element that has an unknown one.
+static uint64_t whole_elements(uint64_t unknown, unsigned element) {
+    uint64_t marked = 0;
+    for (; unknown; unknown &= ~marked)
+        marked |= low_bits(element) << (__builtin_ctzll(unknown) & -element);
+    return marked;
+}
+
 static void compute_lanes(const struct instruction *in, const struct sources *from,
                           struct vector *ret) {
     unsigned variant = in->model->variant;
@@ -64,12 +74,18 @@ static void compute_lanes(const struct instruction *in, const struct sources *fr
                          (uint16_t)((from->a->unknown | from->c->unknown) >> 16 * i)))
             ret->unknown |= low_bits(gives) << i * gives;
     }
+    // A sample leaves vectors unknown, and code that uses only a part of one must still get on.
+    if (ret->unknown && (variant & ELEMENTWISE || in->operands[0].kind == OPERAND_MASK))
+        ret->unknown &= whole_elements(from->a->unknown | from->b->unknown | from->c->unknown,
+                                       variant & ELEMENT_MASK);
 }
 
 void run_in_lanes(machine *m, const struct instruction *in) {
     unsigned variant = in->model->variant, element = variant & ELEMENT_MASK;
     if (variant & FLOATING)
         require_masked_exceptions(m);
+    if (variant & ROUNDS && in->immediate & ROUND_BY_MXCSR)
+        m->raised |= MXCSR_INEXACT; // The immediate may keep it from saying so.
     struct sources sources;
     read_sources(m, in, &sources);
     struct vector result = {0};

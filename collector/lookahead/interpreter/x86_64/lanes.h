@@ -18,6 +18,8 @@ enum {
     SCALAR = 1 << 7,          // Only the first element is computed; the rest is that of `a`.
     SELF_CANCELLING = 1 << 8, // With the same register twice, its value does not matter.
     SHIFTS = 1 << 9,          // The count is the immediate or the first lane of `b`.
+    ELEMENTWISE = 1 << 10,    // Each element of the result depends only on those in its place.
+    ROUNDS = 1 << 11,         // To an integer, as the immediate says.
 };
 // The bytes of the last source that a lane takes, or of a scalar, if they are not the usual ones.
 #define TAKES(bytes) ((bytes) << 12)

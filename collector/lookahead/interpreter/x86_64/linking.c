@@ -15,15 +15,15 @@ void blocks_begin(machine *m) {
 }
 
 static struct code_visit *visit_page(machine *m, uint64_t address) {
-    struct progress progress = machine_progress(m);
+    struct progress progress = run_progress(&m->run);
     struct code_visit *visit;
-    machine_check(m, code_cache_visit(&m->code, address, &progress, &visit));
+    machine_check(m, code_cache_visit(&m->run.code, address, &progress, &visit));
     return visit;
 }
 
 static const uint8_t *page_bytes(machine *m, uint64_t address) {
     struct code_visit *visit = visit_page(m, address);
-    machine_check(m, code_cache_read(&m->code, visit));
+    machine_check(m, code_cache_read(&m->run.code, visit));
     return visit->bytes;
 }
 
@@ -65,9 +65,9 @@ static struct micro_op make_op(machine *m, const uint8_t *page, size_t offset, b
     struct instruction decoded;
     *ret_branches = true;
     if (instruction_decode(bytes, size, offset, &decoded)) {
-        uint8_t *record = allocate(m, &m->code.records, sizeof decoded);
+        uint8_t *record = allocate(m, &m->run.code.records, sizeof decoded);
         memcpy(record, &decoded, sizeof decoded);
-        op.immediate = record - m->code.records.start;
+        op.immediate = record - m->run.code.records.start;
         op.length = decoded.length;
         *ret_branches = decoded.ends_block;
     }
@@ -75,14 +75,14 @@ static struct micro_op make_op(machine *m, const uint8_t *page, size_t offset, b
 }
 
 static bool is_newest(const machine *m, const struct micro_op *op) {
-    return (const uint8_t *)(op + 1) == m->code.blocks.start + m->code.blocks.used;
+    return (const uint8_t *)(op + 1) == m->run.code.blocks.start + m->run.code.blocks.used;
 }
 
-// The cache changes only once nothing can stop the trace, which would leave half a block behind.
+// The cache changes only once nothing can stop the link, which would leave half a block behind.
 static struct micro_op *build_block(machine *m, struct code_visit *visit, size_t start,
                                     struct micro_op *from) {
-    machine_check_clock(m);
-    machine_check(m, code_cache_read(&m->code, visit));
+    run_check_clock(&m->run);
+    machine_check(m, code_cache_read(&m->run.code, visit));
     struct micro_op ops[MAX_BLOCK_OPS + 1];
     size_t count = 0, offset = start;
     for (bool branches = false; !branches && count < MAX_BLOCK_OPS && offset < PAGE_BYTES;) {
@@ -94,19 +94,33 @@ static struct micro_op *build_block(machine *m, struct code_visit *visit, size_t
         ops[count++].displacement = offset;
     }
     bool extends = from && from->kind == OP_continue && is_newest(m, from);
-    struct micro_op *block = allocate(m, &m->code.blocks, (count - extends) * sizeof *block);
+    struct micro_op *block = allocate(m, &m->run.code.blocks, (count - extends) * sizeof *block);
     block -= extends;
     memcpy(block, ops, count * sizeof *block);
-    if (!code_cache_add_block(&m->code, visit->page, start, block))
+    if (!code_cache_add_block(&m->run.code, visit->page, start, block))
         machine_stop(m, STOP_MEMORY_BUDGET, NULL);
     return block;
+}
+
+static _Noreturn void stop_at_vdso(machine *m) {
+    uint64_t address, unknown;
+    machine_check(m, pages_load(&m->run.pages, m->registers[RSP], 8, &address, &unknown));
+    if (unknown)
+        machine_stop(m, STOP_UNKNOWN_BRANCH, m->suspect);
+    m->vdso_return = address;
+    machine_stop(m, STOP_SYSTEM_CALL, NULL);
 }
 
 struct micro_op *blocks_enter(machine *m, uint64_t address, struct micro_op *from) {
     if (from && (uint32_t)from->displacement >= PAGE_BYTES)
         from = NULL;
-    struct code_visit *visit = visit_page(m, address);
-    struct micro_op *block = code_cache_find_block(&m->code, visit->page, page_offset(address))
+    struct progress progress = run_progress(&m->run);
+    struct code_visit *visit;
+    enum link_stop stop = code_cache_visit(&m->run.code, address, &progress, &visit);
+    if (stop == STOP_SYSTEM_CALL)
+        stop_at_vdso(m);
+    machine_check(m, stop);
+    struct micro_op *block = code_cache_find_block(&m->run.code, visit->page, page_offset(address))
                                  ?: build_block(m, visit, page_offset(address), from);
     for (size_t i = 0; i < 3; i++)
         __builtin_prefetch((const char *)block + i * 64);
@@ -130,18 +144,22 @@ static const struct instruction *decode_now(machine *m) {
 
 bool blocks_run_general(machine *m, const struct micro_op *op) {
     if (++m->general_steps % GENERAL_STEPS_PER_CLOCK == 0)
-        machine_check_clock(m);
+        run_check_clock(&m->run);
     m->ip = m->registers[CODE_PAGE] + op->offset;
     const struct instruction *instruction =
         op->kind == OP_general && op->immediate
-            ? (const struct instruction *)(m->code.records.start + op->immediate)
+            ? (const struct instruction *)(m->run.code.records.start + op->immediate)
             : decode_now(m);
     m->next_ip = m->ip + instruction->length;
-    const struct branch_entry *newest = m->newest_branch;
+    const struct branch_entry *newest = m->run.newest_branch;
+    m->running = instruction;
     instruction->model->run(m, instruction);
     m->accesses_are_noted = false;
-    m->instructions++;
+    m->run.instructions++;
     if (m->unknown_bytes[RSP])
         machine_stop(m, STOP_UNKNOWN_ADDRESS, m->suspect);
-    return op->length && m->newest_branch == newest;
+    if (m->unknown_bytes[instruction->segment])
+        thread_pointer_await(m, instruction);
+    m->running = NULL;
+    return op->length && m->run.newest_branch == newest;
 }

@@ -1,21 +1,10 @@
-// A trace from start to end: the capture, the budgets and the result.
+// A link from start to end, and where the thread goes after it.
 #include "collector/lookahead/interpreter/x86_64/machine.h"
 
 #include "collector/lookahead/interpreter/memory/reserve.h"
 #include "collector/lookahead/interpreter/x86_64/models.h"
 
-#include <elf.h>
-#include <string.h>
-#include <sys/ptrace.h>
-#include <sys/uio.h>
-
-enum {
-    USER_CODE_SEGMENT = 0x33,
-    SHADOW_STACK_NOTE = 0x204, // NT_X86_SHSTK, which older headers lack.
-    BRANCHES_PER_CHECKPOINT = 64,
-    RED_ZONE = 128,
-    MAX_STACK_BYTES = 8 << 20,
-};
+#include <sys/syscall.h>
 
 bool interpreter_is_available(void) {
     return true;
@@ -24,201 +13,125 @@ bool interpreter_is_available(void) {
 struct interpreter *interpreter_new(void) {
     models_init();
     machine *m = reserve_region(sizeof *m);
-    m->branches = g_new0(struct branch_entry, INTERPRETER_MAX_BRANCHES);
-    m->accesses = g_new(struct data_access, MAX_ACCESSES);
-    pages_init(&m->pages);
-    code_cache_init(&m->code, &m->pages);
-    m->random = 1;
+    run_init(&m->run);
     return m;
 }
 
 void interpreter_free(struct interpreter *interpreter) {
     if (!interpreter)
         return;
-    code_cache_deinit(&interpreter->code);
-    pages_deinit(&interpreter->pages);
-    g_free(interpreter->branches);
-    g_free(interpreter->accesses);
-    release_region(interpreter, sizeof *interpreter);
+    run_deinit(&interpreter->run);
+    release_region(interpreter);
 }
 
-void machine_set_registers(machine *m, pid_t tid, const struct user_regs_struct *registers) {
-    const struct user_regs_struct *r = registers;
-    const uint64_t values[REGISTER_COUNT] = {r->rax,
-                                             r->rcx,
-                                             r->rdx,
-                                             r->rbx,
-                                             r->rsp,
-                                             r->rbp,
-                                             r->rsi,
-                                             r->rdi,
-                                             r->r8,
-                                             r->r9,
-                                             r->r10,
-                                             r->r11,
-                                             r->r12,
-                                             r->r13,
-                                             r->r14,
-                                             r->r15,
-                                             [FS_BASE] = r->fs_base,
-                                             [GS_BASE] = r->gs_base};
-    memcpy(m->registers, values, sizeof values);
-    memset(m->unknown_bytes, 0, sizeof m->unknown_bytes);
-    m->unknown_registers = 0;
-    m->flags = flags_from_rflags(r->eflags);
-    m->other_rflags = r->eflags & ~RFLAGS_STATUS;
-    m->ip = r->rip;
-    m->tid = tid;
-    m->shadow_stack = SHADOW_STACK_UNASKED;
-}
-
-enum capture_result interpreter_capture(struct interpreter *interpreter, pid_t tid) {
-    struct user_regs_struct registers;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &registers) < 0)
-        return CAPTURE_FAILED;
-    if ((int64_t)registers.orig_rax >= 0)
-        return CAPTURE_IN_SYSTEM_CALL;
-    if (registers.cs != USER_CODE_SEGMENT)
-        return CAPTURE_FOREIGN;
-    machine_set_registers(interpreter, tid, &registers);
-    return CAPTURE_OK;
-}
-
-// Nearly every deep trace needs a vector register, so there is no gain in waiting until it does.
-static bool capture_extended_state(machine *m) {
-    _Alignas(64) uint8_t image[MAX_EXTENDED_STATE];
-    struct iovec buffer = {image, sizeof image};
-    if (ptrace(PTRACE_GETREGSET, m->tid, NT_X86_XSTATE, &buffer) < 0 &&
-        ptrace(PTRACE_GETREGSET, m->tid, NT_PRFPREG, &buffer) < 0)
-        return false;
-    machine_set_extended_state(m, image, buffer.iov_len);
-    return true;
-}
-
-bool machine_has_shadow_stack(machine *m) {
-    if (m->shadow_stack == SHADOW_STACK_UNASKED) {
-        uint64_t pointer;
-        struct iovec buffer = {&pointer, sizeof pointer};
-        bool is_on = ptrace(PTRACE_GETREGSET, m->tid, SHADOW_STACK_NOTE, &buffer) == 0;
-        m->shadow_stack = is_on ? SHADOW_STACK_ON : SHADOW_STACK_OFF;
-    }
-    return m->shadow_stack == SHADOW_STACK_ON;
-}
-
-void interpreter_run(struct interpreter *interpreter, const struct trace_request *request,
-                     struct trace *ret) {
-    if (capture_extended_state(interpreter))
-        machine_run(interpreter, request, ret);
-    else
-        *ret = (struct trace){.start_ip = interpreter->ip, .stop = STOP_UNREADABLE};
-}
-
-void machine_stop(machine *m, enum trace_stop stop, const char *detail) {
-    m->stop = stop;
-    m->stop_detail = detail;
-    _longjmp(m->exit, 1);
-}
-
-void machine_check_clock(machine *m) {
-    if (pages_are_overdue(&m->pages))
-        machine_stop(m, STOP_DEADLINE, NULL);
-}
-
-static void set_checkpoint(machine *m) {
-    m->checkpoint =
-        m->newest_branch - MIN(BRANCHES_PER_CHECKPOINT, m->newest_branch - m->last_branch);
-}
-
-void machine_pass_checkpoint(machine *m) {
-    if (m->newest_branch == m->last_branch)
-        machine_stop(m, STOP_BRANCH_BUDGET, NULL);
-    machine_check_clock(m);
-    set_checkpoint(m);
-}
-
-struct progress machine_progress(const machine *m) {
-    return (struct progress){.branches = m->branches + INTERPRETER_MAX_BRANCHES - m->newest_branch,
-                             .accesses = m->access_count,
-                             .instructions = m->instructions};
-}
-
-// Gaps are random, so that a loop cannot hide an access from them.
-static uint32_t next_access_gap(machine *m) {
-    m->random = m->random * 1664525 + 1013904223;
-    return 1 + ((uint64_t)m->random * (2 * (uint64_t)m->access_period - 1) >> 32);
-}
-
-void machine_note_access(machine *m, uint64_t ip, uint64_t address, bool is_store) {
-    if (--m->access_countdown)
-        return;
-    if (m->access_count == MAX_ACCESSES)
-        machine_stop(m, STOP_MEMORY_BUDGET, NULL);
-    m->access_countdown = next_access_gap(m);
-    bool is_stack = address >= m->registers[RSP] - RED_ZONE && address < m->stack_end &&
-                    address < m->registers[RSP] + MAX_STACK_BYTES;
-    m->accesses[m->access_count++] = (struct data_access){
-        ip, address, .is_store = is_store, .region = is_stack ? REGION_STACK : REGION_OTHER};
-}
-
-static void begin_accesses(machine *m, uint32_t period) {
-    m->access_period = MIN(period, INT32_MAX);
-    m->access_count = 0;
-    m->accesses_are_noted = false;
-    if (!period)
-        return;
-    m->access_countdown = next_access_gap(m);
-    struct area stack;
-    m->stack_end = remote_find(&m->pages.remote, m->registers[RSP], &stack) ? stack.end : 0;
-}
-
-static void run_until_stop(machine *m) {
-    if (_setjmp(m->exit))
+static void dispatch_until_stop(machine *m) {
+    if (_setjmp(m->run.exit))
         return;
     if (m->other_rflags & RFLAGS_TRAP)
         machine_stop(m, STOP_UNSUPPORTED, "trap flag");
     dispatch(m);
 }
 
-// The vDSO serves clock_gettime from the kernel's clock data: a system call in all but cost.
-static bool stopped_in_vdso(machine *m) {
-    struct area area;
-    return m->stop == STOP_UNKNOWN_BRANCH && remote_find(&m->pages.remote, m->ip, &area) &&
-           area.kind == AREA_VDSO;
+static void foresee_system_call(const machine *m, struct link *link) {
+    switch (m->unknown_bytes[RAX] ? SYS_execve : m->registers[RAX]) {
+    case SYS_execve:
+    case SYS_execveat:
+        link->effect = CALL_EXECUTES;
+        link->next_ip = 0;
+        break;
+    case SYS_rt_sigreturn:
+        link->next_ip = 0;
+        break;
+    case SYS_brk:
+    case SYS_mmap:
+    case SYS_mprotect:
+    case SYS_mremap:
+    case SYS_munmap:
+    case SYS_pkey_mprotect:
+    case SYS_remap_file_pages:
+    case SYS_shmat:
+    case SYS_shmdt:
+        link->effect = CALL_CHANGES_MAPPINGS;
+        break;
+    }
 }
 
-void machine_run(machine *m, const struct trace_request *request, struct trace *ret) {
-    *ret = (struct trace){.start_ip = m->ip, .stop = STOP_UNREADABLE};
-    if (!pages_begin(&m->pages, request->pid, m->tid, request->deadline)) {
-        pages_end(&m->pages);
-        return;
+// The CPU runs the instruction that the model could not, unless it is a branch: that one the next
+// link can take, from fresh registers.
+static void go_past_instruction(const machine *m, struct link *link) {
+    if (link->stop == STOP_SYSTEM_CALL) {
+        link->next_ip = m->next_ip;
+        foresee_system_call(m, link);
+    } else if (link->stop == STOP_SPIN || !m->running->ends_block) {
+        link->next_ip = m->next_ip;
+    } else {
+        link->next_ip = m->ip;
     }
-    code_cache_begin(&m->code);
-    blocks_begin(m);
-    begin_accesses(m, request->access_period);
-    struct branch_entry *end = m->newest_branch = m->branches + INTERPRETER_MAX_BRANCHES;
-    m->last_branch = end - CLAMP(request->max_branches, 1, INTERPRETER_MAX_BRANCHES);
-    set_checkpoint(m);
-    m->instructions = 0;
-    m->suspect = NULL;
+}
 
+struct link machine_run_to_stop(machine *m) {
+    uint64_t start_ip = m->ip;
+    m->suspect = NULL;
+    m->running = NULL;
+    m->vdso_return = 0;
+    m->raised = 0;
+    m->accesses_are_noted = false;
     struct host_state host = floating_point_begin(m);
-    run_until_stop(m);
+    dispatch_until_stop(m);
     floating_point_end(m, host);
 
-    if (stopped_in_vdso(m)) {
-        m->stop = STOP_SYSTEM_CALL;
-        m->stop_detail = NULL;
+    struct link link = run_result(&m->run, start_ip);
+    link.skips_breakpoint = m->is_at_breakpoint || m->other_rflags & RFLAGS_RESUME;
+    link.is_in_vdso = m->vdso_return;
+    if (m->vdso_return)
+        link.next_ip = m->vdso_return;
+    else if (m->running && link.stop != STOP_ESCAPED && link.stop != STOP_DEADLINE)
+        go_past_instruction(m, &link);
+    return link;
+}
+
+// The vDSO's clocks write to what their first two arguments point to, and to the stack.
+static void outdate_vdso_results(machine *m) {
+    enum { RESULT_BYTES = 16, STACK_BYTES = 1024 };
+    pages_outdate(&m->run.pages, m->registers[RDI], RESULT_BYTES);
+    pages_outdate(&m->run.pages, m->registers[RSI], RESULT_BYTES);
+    pages_outdate(&m->run.pages, m->registers[RSP] - STACK_BYTES, STACK_BYTES);
+}
+
+// Notes whether the next link can go on with the memory as this one leaves it.
+static void prepare_seam(machine *m, const struct link *link) {
+    bool is_at_branch = link->stop == STOP_UNKNOWN_BRANCH && m->running && link->next_ip == m->ip;
+    bool is_clock = link->is_in_vdso && !(m->unknown_bytes[RDI] | m->unknown_bytes[RSI]);
+    if (link->is_cut || m->is_inexact || !(is_at_branch || is_clock))
+        return;
+    if (is_clock)
+        outdate_vdso_results(m);
+    m->seamless_ip = link->next_ip;
+}
+
+// The clocks return 0. The vDSO's other functions, which may write more, do not.
+static bool is_seamless(const machine *m, const struct link_request *request) {
+    return request->follows_last_run && m->ip == m->seamless_ip &&
+           !(m->vdso_return && (uint32_t)m->registers[RAX]);
+}
+
+void interpreter_run(struct interpreter *interpreter, const struct link_request *request,
+                     struct link *ret) {
+    machine *m = interpreter;
+    bool keeps_writable = is_seamless(m, request);
+    m->seamless_ip = 0;
+    if (!run_begin(&m->run, request, m->tid, m->registers[RSP], keeps_writable)) {
+        *ret = (struct link){.start_ip = m->ip, .stop = STOP_UNREADABLE, .is_refused = true};
+        return;
     }
-    struct progress progress = machine_progress(m);
-    bool is_confirmed = code_cache_confirm(&m->code, &progress);
-    pages_end(&m->pages);
-    *ret = (struct trace){.start_ip = ret->start_ip,
-                          .branches = end - progress.branches,
-                          .branch_count = progress.branches,
-                          .accesses = m->accesses,
-                          .access_count = progress.accesses,
-                          .access_weight = m->access_period,
-                          .instructions = progress.instructions,
-                          .stop = is_confirmed ? m->stop : STOP_CHANGED_CODE,
-                          .stop_detail = is_confirmed ? m->stop_detail : NULL};
+    if (!m->run.keeps_code)
+        blocks_begin(m);
+    if (m->facts)
+        thread_pointer_find(m);
+    rounding_begin(m);
+    *ret = machine_run_to_stop(m);
+    if (m->modes_are_assumed)
+        rounding_settle(m, ret);
+    run_confirm(&m->run, ret);
+    prepare_seam(m, ret);
 }

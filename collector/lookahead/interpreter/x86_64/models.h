@@ -79,12 +79,15 @@ enum { MAX_EXTENDED_STATE = 2688 }; // Up to the end of the AVX-512 registers.
 
 void state_init(void);
 
+// For a start from a sample, which has none of it.
+void forget_extended_state(machine *m, uint32_t assumed_mxcsr);
+
 struct host_state {
     uint32_t mxcsr;
     uint16_t x87_control;
 };
 
-// Lend the host's floating-point units to the trace, and take them back.
+// Lend the host's floating-point units to the link, and take them back.
 struct host_state floating_point_begin(machine *m);
 void floating_point_end(machine *m, struct host_state host);
 
@@ -92,5 +95,5 @@ void floating_point_end(machine *m, struct host_state host);
 void x87_load(machine *m);
 void x87_unload(machine *m);
 
-// Stops the trace if the program has unmasked an SSE exception, which the models do not raise.
+// Stops the link if the program has unmasked an SSE exception, which the models do not raise.
 void require_masked_exceptions(machine *m);

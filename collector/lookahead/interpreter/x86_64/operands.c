@@ -37,11 +37,12 @@ struct value effective_address(const machine *m, const struct instruction *in) {
 struct value operand_address(const machine *m, const struct instruction *in) {
     struct value address = effective_address(m, in);
     address.bits += m->registers[in->segment];
+    address.unknown |= m->unknown_bytes[in->segment];
     return address;
 }
 
 static void note_access(machine *m, uint64_t address, bool is_store) {
-    if (m->access_period && !m->accesses_are_noted)
+    if (m->run.access_period && !m->accesses_are_noted)
         machine_note_access(m, m->ip, address, is_store);
 }
 
@@ -53,10 +54,10 @@ uint64_t load_bytes(machine *m, struct value address, size_t size, void *ret) {
     note_access(m, address.bits, false);
     uint64_t unknown = 0;
     void *copy;
-    if (translate(m->pages.loads, address.bits, size, &copy))
+    if (translate(m->run.pages.loads, address.bits, size, &copy))
         memcpy(ret, copy, size);
     else
-        machine_check(m, pages_load(&m->pages, address.bits, size, ret, &unknown));
+        machine_check(m, pages_load(&m->run.pages, address.bits, size, ret, &unknown));
     return unknown;
 }
 
@@ -67,10 +68,10 @@ void store_bytes(machine *m, struct value address, size_t size, const void *byte
     note_access(m, address.bits, true);
     unknown &= low_bits(size);
     void *copy;
-    if (!unknown && translate(m->pages.stores, address.bits, size, &copy))
+    if (!unknown && translate(m->run.pages.stores, address.bits, size, &copy))
         memcpy(copy, bytes, size);
     else
-        machine_check(m, pages_store(&m->pages, address.bits, size, bytes, unknown));
+        machine_check(m, pages_store(&m->run.pages, address.bits, size, bytes, unknown));
 }
 
 struct value load_value(machine *m, struct value address, unsigned size) {
@@ -106,6 +107,8 @@ struct value read_operand(machine *m, const struct instruction *in, unsigned ind
     case OPERAND_MASK:
         return derived(m->masks[operand.number], m->unknown_masks >> operand.number & 1);
     case OPERAND_MEMORY:
+        if (m->unknown_bytes[in->segment] && thread_pointer_reads_guard(m, in))
+            return known(truncate_to(operand.size, m->facts->stack_guard));
         return load_value(m, operand_address(m, in), operand.size);
     default:
         return known(in->immediate);

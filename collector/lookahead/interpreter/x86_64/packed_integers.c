@@ -35,8 +35,8 @@
     EXTREMES(X, PMINU) EXTREMES(X, PMINS) EXTREMES(X, PMAXU) EXTREMES(X, PMAXS)                    \
     IN_B_W_D(X, PABS, ONE_SOURCE, SSE4) X(avx_unary, VPABSQ, 8 | ONE_SOURCE, AVX512)               \
     IN_B_W_D(X, PSIGN, 0, SSE4)                                                                    \
-    X(sse, PAND, 8, BASELINE) X(sse, PANDN, 8, BASELINE) X(sse, POR, 8, BASELINE)                  \
-    X(sse, PXOR, 8 | SELF_CANCELLING, BASELINE)                                                    \
+    X(sse, PAND, 8 | ELEMENTWISE, BASELINE) X(sse, PANDN, 8 | ELEMENTWISE, BASELINE)               \
+    X(sse, POR, 8 | ELEMENTWISE, BASELINE) X(sse, PXOR, 8 | ELEMENTWISE | SELF_CANCELLING, BASELINE) \
     X(sse, PMULLW, 2, BASELINE) X(sse, PMULHW, 2, BASELINE) X(sse, PMULHUW, 2, BASELINE)           \
     X(sse, PMULHRSW, 2, SSE4) X(sse, PMULLD, 4, SSE4) X(avx, VPMULLQ, 8, AVX512)                   \
     X(sse, PMULUDQ, 8, BASELINE) X(sse, PMULDQ, 8, SSE4) X(sse, PMADDWD, 4, BASELINE)              \
@@ -151,8 +151,8 @@ const struct model lane_models[] = {
     ROWS_WITH_VEX(PSLLDQ, shift_bytes_left, 8 | ONE_SOURCE, BASELINE),
     ROWS_WITH_VEX(PSRLDQ, shift_bytes_right, 8 | ONE_SOURCE, BASELINE),
     ROWS_WITH_VEX(PBLENDVB, pblendvb, 1 | THREE_SOURCES, SSE4),
-    ROWS_WITH_VEX(BLENDVPS, blendvps, 4 | THREE_SOURCES, SSE4),
-    ROWS_WITH_VEX(BLENDVPD, blendvpd, 8 | THREE_SOURCES, SSE4),
+    ROWS_WITH_VEX(BLENDVPS, blendvps, 4 | THREE_SOURCES | ELEMENTWISE, SSE4),
+    ROWS_WITH_VEX(BLENDVPD, blendvpd, 8 | THREE_SOURCES | ELEMENTWISE, SSE4),
     LANE_ROW(SHA1RNDS4, SHA1RNDS4, 4, SHA),
     LANE_ROW(SHA256RNDS2, sha256rnds2, 4 | THREE_SOURCES, SHA),
     {0},

@@ -1,5 +1,5 @@
-// The vector, mask and x87 state as a whole: taken from ptrace, and saved and restored by the
-// program, whose lazy symbol resolver does so on every first call.
+// The vector, mask and x87 state as a whole: taken from ptrace or unknown, and saved and restored
+// by the program, whose lazy symbol resolver does so on every first call.
 //
 // A CPU may skip saving a component that is in its initial state. These models never do, which
 // the architecture allows too.
@@ -69,7 +69,7 @@ static size_t component_offset(unsigned component, uint64_t format) {
     return offset;
 }
 
-// A saved state, in our memory or at an address of the trace's.
+// A saved state, in our memory or at an address of the link's.
 struct image {
     const uint8_t *own;
     uint64_t address;
@@ -86,12 +86,12 @@ static void restore_x87(machine *m, struct image image, bool is_saved) {
     x87_unload(m);
     memset(&m->x87, 0, sizeof m->x87);
     memcpy(m->x87.x87_head, &(uint16_t){X87_DEFAULT_CONTROL}, 2);
-    m->x87_is_unknown = false;
+    m->x87_is_unknown = m->x87_control_is_unknown = false;
     if (!is_saved)
         return;
     uint64_t unknown = read_image(m, image, 0, 6, m->x87.x87_head);
-    if (unknown & 3)
-        machine_stop(m, STOP_UNSUPPORTED, "xrstor");
+    if ((m->x87_control_is_unknown = unknown & 3))
+        memcpy(m->x87.x87_head, &(uint16_t){X87_DEFAULT_CONTROL}, 2);
     for (size_t i = 0; i < sizeof m->x87.x87_stack; i += 64)
         unknown |= read_image(m, image, offsetof(struct legacy_state, x87_stack) + i, 64,
                               m->x87.x87_stack + i);
@@ -130,7 +130,17 @@ void machine_set_extended_state(machine *m, const void *image, size_t size) {
         restore_component(m, (struct image){image}, i, layout.offsets[i],
                           saved >> i & 1 && layout.offsets[i] + layout.sizes[i] <= size);
     memcpy(&m->mxcsr, (const uint8_t *)image + offsetof(struct legacy_state, mxcsr), 4);
-    m->mxcsr_status_is_unknown = false;
+    m->mxcsr_status_is_unknown = m->modes_are_assumed = false;
+}
+
+void forget_extended_state(machine *m, uint32_t assumed_mxcsr) {
+    for (size_t i = 0; i < G_N_ELEMENTS(m->vectors); i++)
+        m->vectors[i] = (struct vector){.unknown = UINT64_MAX};
+    m->unknown_masks = UINT8_MAX;
+    restore_x87(m, (struct image){0}, false);
+    m->x87_is_unknown = m->x87_control_is_unknown = true;
+    m->mxcsr = assumed_mxcsr;
+    m->mxcsr_status_is_unknown = m->modes_are_assumed = true;
 }
 
 // The host always masks exceptions. The program's own masks are in `mxcsr` alone.
@@ -145,6 +155,7 @@ static void set_mxcsr(machine *m, struct value value) {
         machine_stop(m, STOP_UNSUPPORTED, "ldmxcsr");
     if (value.bits & ~layout.mxcsr_mask)
         machine_stop(m, STOP_FAULT, NULL);
+    m->raised |= _mm_getcsr() & MXCSR_STATUS;
     m->mxcsr = value.bits;
     m->mxcsr_status_is_unknown = value.unknown;
     _mm_setcsr(m->mxcsr | MXCSR_MASKS);
@@ -164,6 +175,7 @@ struct host_state floating_point_begin(machine *m) {
 
 void floating_point_end(machine *m, struct host_state host) {
     m->mxcsr = get_mxcsr(m).bits;
+    m->raised |= m->mxcsr & MXCSR_STATUS;
     x87_unload(m);
     __asm__ volatile("fldcw %0" : : "m"(host.x87_control));
     _mm_setcsr(host.mxcsr);
@@ -191,7 +203,9 @@ static void save_x87(machine *m, uint64_t address) {
     x87_unload(m);
     // After the status come the addresses of the last instruction and operand, which are ours.
     store_bytes(m, known(address), sizeof m->x87.x87_head, m->x87.x87_head,
-                ~low_bits(m->x87_is_unknown ? 2 : 6));
+                ~low_bits(m->x87_control_is_unknown ? 0
+                          : m->x87_is_unknown       ? 2
+                                                    : 6));
     for (size_t i = 0; i < sizeof m->x87.x87_stack; i += 64)
         store_bytes(m, known(address + offsetof(struct legacy_state, x87_stack) + i), 64,
                     m->x87.x87_stack + i, m->x87_is_unknown ? UINT64_MAX : 0);
@@ -281,6 +295,7 @@ MODEL(restore_state) {
 }
 
 MODEL(store_mxcsr) {
+    m->raised |= MXCSR_INEXACT; // The program may go by the rounding mode that it reads.
     write_operand(m, in, 0, get_mxcsr(m));
 }
 

@@ -10,18 +10,19 @@ enum { STEPS_PER_CLOCK = 64, CACHE_LINE = 64 };
 // how many.
 static uint64_t run_in_bulk(machine *m, unsigned operation, unsigned size, uint64_t count) {
     uint64_t from = m->registers[RSI], to = m->registers[RDI];
-    uint64_t room = m->access_period ? CACHE_LINE - to % CACHE_LINE : PAGE_BYTES - page_offset(to);
+    uint64_t room =
+        m->run.access_period ? CACHE_LINE - to % CACHE_LINE : PAGE_BYTES - page_offset(to);
     if (operation == MOVS) // An overlap repeats what was just written.
         room = MIN(MIN(room, PAGE_BYTES - page_offset(from)), to - from ?: room);
     count = MIN(count, room / size);
     void *source = NULL, *destination;
-    if (!count || !translate(m->pages.stores, to, 1, &destination) ||
-        (operation == MOVS ? !translate(m->pages.loads, from, 1, &source)
+    if (!count || !translate(m->run.pages.stores, to, 1, &destination) ||
+        (operation == MOVS ? !translate(m->run.pages.loads, from, 1, &source)
                            : read_register(m, RAX, size).unknown))
         return 0;
-    if (m->access_period && source)
+    if (m->run.access_period && source)
         machine_note_access(m, m->ip, from, false);
-    if (m->access_period)
+    if (m->run.access_period)
         machine_note_access(m, m->ip, to, true);
     if (source) {
         memmove(destination, source, count * size);
@@ -69,7 +70,7 @@ MODEL(run_string) {
                             ? run_in_bulk(m, operation, size, *count)
                             : 0;
         if (done * size >= PAGE_BYTES / 8 || step % STEPS_PER_CLOCK == 0)
-            machine_check_clock(m);
+            run_check_clock(&m->run);
         if (!done) {
             goes_on = run_once(m, in, operation, size);
             done = 1;

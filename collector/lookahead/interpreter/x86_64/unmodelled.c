@@ -1,5 +1,5 @@
 // What happens for an instruction without a model. If it is of a kind that only computes, all that
-// Zydis lists as its outputs becomes unknown and the trace goes on. Otherwise the trace ends.
+// Zydis lists as its outputs becomes unknown and the link goes on. Otherwise the link ends.
 #include "collector/lookahead/interpreter/x86_64/models.h"
 
 static bool only_computes(const ZydisDecodedInstruction *decoded,

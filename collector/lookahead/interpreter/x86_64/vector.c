@@ -19,8 +19,8 @@ static struct value aligned_address(machine *m, const struct instruction *in, un
 static bool load_only_selected(machine *m, const struct instruction *in, struct value address,
                                struct operand operand, struct vector *ret) {
     if (address.unknown || !operand.element ||
-        (pages_prepare(&m->pages, address.bits, false) != STOP_FAULT &&
-         pages_prepare(&m->pages, address.bits + operand.size - 1, false) != STOP_FAULT))
+        (pages_prepare(&m->run.pages, address.bits, false) != STOP_FAULT &&
+         pages_prepare(&m->run.pages, address.bits + operand.size - 1, false) != STOP_FAULT))
         return false;
     if (operand.size != in->vector_size) // Its elements and the mask's may not pair up.
         stop_unsupported(m, in);
@@ -78,8 +78,8 @@ static void store_vector(machine *m, const struct instruction *in, const struct 
         return;
     }
     if (!in->spares_masked_memory && !address.unknown) {
-        machine_check(m, pages_prepare(&m->pages, address.bits, true));
-        machine_check(m, pages_prepare(&m->pages, address.bits + size - 1, true));
+        machine_check(m, pages_prepare(&m->run.pages, address.bits, true));
+        machine_check(m, pages_prepare(&m->run.pages, address.bits + size - 1, true));
     }
     for (mask &= low_bits(size / element); mask;) { // A run of elements at a time.
         unsigned first = __builtin_ctzll(mask), offset = first * element;
@@ -100,15 +100,24 @@ static void set_vector(machine *m, const struct instruction *in, const struct ve
         target->lanes[i] = i < size / 16 ? value->lanes[i] : (lane){0};
 }
 
+// Whether any of the elements that the mask selects, of the first `size` bytes, is unknown.
+static bool selects_unknown(const struct vector *value, unsigned size, unsigned element,
+                            uint64_t mask) {
+    for (uint64_t unknown = value->unknown & low_bits(size); unknown; unknown &= unknown - 1)
+        if (mask >> __builtin_ctzll(unknown) / element & 1)
+            return true;
+    return false;
+}
+
 static void write_masked(machine *m, const struct instruction *in, const struct vector *value,
                          unsigned element, uint64_t mask) {
     struct operand operand = in->operands[0];
     if (operand.kind == OPERAND_MEMORY) {
         store_vector(m, in, value, element, mask);
     } else if (operand.kind == OPERAND_MASK) {
+        bool is_unknown = selects_unknown(value, in->vector_size, element, mask);
         write_operand(m, in, 0,
-                      derived(top_bits(value, in->vector_size, element) & mask,
-                              value->unknown & low_bits(in->vector_size)));
+                      derived(top_bits(value, in->vector_size, element) & mask, is_unknown));
     } else if (operand.kind != OPERAND_VECTOR) {
         write_operand(m, in, 0, get_element(value, 0, 8));
     } else if (!in->mask) {

@@ -29,7 +29,7 @@ void write_scalar(machine *m, const struct instruction *in, const struct vector 
 void write_narrowed(machine *m, const struct instruction *in, const struct vector *value,
                     unsigned element, unsigned size);
 
-// The write mask, or all ones without one. Stops the trace if it is unknown.
+// The write mask, or all ones without one. Stops the link if it is unknown.
 uint64_t write_mask(machine *m, const struct instruction *in);
 
 // Of the first `size` bytes.

@@ -1,7 +1,7 @@
 // The model of the x87 unit. Nothing else in a collector thread uses the host's, so the program's
-// x87 state stays in it during a trace, and each instruction is done by its counterpart in a table
+// x87 state stays in it during a link, and each instruction is done by its counterpart in a table
 // of ours, on a copy of its memory operand. Once an unknown value has entered the unit, all that
-// comes out of it is unknown, apart from the control word.
+// comes out of it is unknown, apart from the control word. After a sample, that is unknown too.
 #include "collector/lookahead/interpreter/x86_64/models.h"
 #include "collector/lookahead/interpreter/x86_64/stubs.h"
 
@@ -41,7 +41,7 @@ static void memory_form(machine *m, const struct instruction *in) {
     if (size > ENVIRONMENT_BYTES || (is_environment && size != ENVIRONMENT_BYTES))
         stop_unsupported(m, in);
     uint8_t operand[ENVIRONMENT_BYTES] = {0};
-    uint64_t control = has_control ? 3 : 0;
+    uint64_t control = has_control && !m->x87_control_is_unknown ? 3 : 0;
     uint64_t pointers = is_environment ? ~low_bits(KNOWN_ENVIRONMENT_BYTES) : 0; // Ours.
     bool is_store = in->opcode & 1 && group != 0 && group != 4 && group != 5;
     if (is_store) {
@@ -54,7 +54,8 @@ static void memory_form(machine *m, const struct instruction *in) {
     if (unknown & control)
         stop_unsupported(m, in);
     m->x87_is_unknown |= unknown != 0;
-    run_with_memory(stub, operand);
+    if (!(has_control && unknown & 3))
+        run_with_memory(stub, operand);
 }
 
 static void register_form(machine *m, const struct instruction *in) {

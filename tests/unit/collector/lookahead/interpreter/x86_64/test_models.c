@@ -166,7 +166,7 @@ static void draw_secrets(struct trial *t, uint64_t address) {
         secrets->address = address - 15 + g_rand_int(t->random) % 32;
 }
 
-// These are tested in sequences, end the trace like the bench itself, or fault only to be ignored.
+// These are tested in sequences, end the link like the bench itself, or fault only to be ignored.
 static bool is_left_out(const ZydisDecodedInstruction *decoded) {
     const char *name = ZydisMnemonicGetString(decoded->mnemonic);
     return strstr(name, "xsave") || strstr(name, "xrstor") || g_str_has_prefix(name, "clflush") ||

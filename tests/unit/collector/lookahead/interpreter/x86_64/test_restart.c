@@ -1,5 +1,5 @@
 // A stop that lands in epoll_wait, with and without the repair.
-#include "collector/lookahead/hold.h"
+#include "collector/lookahead/holding/blind/ptrace_stop.h"
 #include "collector/system/procfs.h"
 #include "tests/support/test.h"
 
@@ -39,12 +39,12 @@ static void test_stop_in_call(void **state) {
     const struct stop_case *row = *state;
     int input = eventfd(0, EFD_CLOEXEC), status;
     pid_t child = start_waiter(input);
-    struct hold hold;
-    assert_true(hold_attach(&hold, child));
-    assert_int_equal(hold_stop(&hold), HOLD_STOPPED);
+    struct ptrace_stop stop;
+    assert_true(ptrace_stop_attach(&stop, child));
+    assert_int_equal(ptrace_stop_wait(&stop, &(_Atomic bool){false}), PTRACE_STOP_HELD);
     if (row->is_repaired)
-        assert_true(hold_restart_system_call(&hold));
-    assert_true(hold_release(&hold));
+        assert_true(ptrace_stop_restart_system_call(&stop));
+    assert_true(ptrace_stop_release(&stop));
 
     eventfd_write(input, 1);
     assert_int_equal(waitpid(child, &status, 0), child);

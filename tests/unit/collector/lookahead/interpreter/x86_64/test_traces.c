@@ -1,7 +1,7 @@
 // Whole traces of small routines in this process: why they end, what they report, which memory they
 // leave alone, and code that changes between them. All run with both ways of finding mappings.
 #include "collector/lookahead/interpreter/x86_64/machine.h"
-#include "collector/source.h"
+#include "core/clock.h"
 #include "core/fd.h"
 #include "tests/support/test.h"
 
@@ -48,8 +48,8 @@ ROUTINE(call_with_arguments, "mov %rdi, %rax; mov $1, %edi; call *%rax; ud2")
 static machine *m;
 static bool lists_mappings;
 
-static struct trace run_with(const void *code, const void *first, uint64_t second,
-                             struct trace_request request) {
+static struct link run_with(const void *code, const void *first, uint64_t second,
+                            struct link_request request) {
     // Far enough down that the interpreter's own frames do not change it.
     uint64_t stack = (uintptr_t)__builtin_frame_address(0) - 0x20000;
     machine_set_registers(m, getpid(),
@@ -59,21 +59,21 @@ static struct trace run_with(const void *code, const void *first, uint64_t secon
                                                      .rsp = stack & ~UINT64_C(15)});
     machine_set_extended_state(m, &(struct legacy_state){.mxcsr = MXCSR_MASKS},
                                sizeof(struct legacy_state));
-    for (size_t i = 0; i < G_N_ELEMENTS(m->pages.remote.listings); i++)
-        m->pages.remote.listings[i].expiry = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(m->run.pages.remote.listings); i++)
+        m->run.pages.remote.listings[i].expiry = 0;
     request.pid = getpid();
-    struct trace trace;
-    machine_run(m, &request, &trace);
-    return trace;
+    struct link link;
+    interpreter_run(m, &request, &link);
+    return link;
 }
 
-static struct trace run(const void *code, const void *first, const void *second) {
-    return run_with(code, first, (uintptr_t)second, (struct trace_request){.max_branches = 1000});
+static struct link run(const void *code, const void *first, const void *second) {
+    return run_with(code, first, (uintptr_t)second, (struct link_request){.max_branches = 1000});
 }
 
-static void assert_stop(struct trace trace, enum trace_stop stop, const char *detail) {
-    assert_string_equal(trace_stop_name(trace.stop), trace_stop_name(stop));
-    assert_string_equal(trace.stop_detail ?: "", detail);
+static void assert_stop(struct link link, enum link_stop stop, const char *detail) {
+    assert_string_equal(link_stop_name(link.stop), link_stop_name(stop));
+    assert_string_equal(link.stop_detail ?: "", detail);
 }
 
 static uint8_t *map(size_t pages, int protection, int flags, int fd) {
@@ -86,14 +86,14 @@ static uint8_t *map(size_t pages, int protection, int flags, int fd) {
 enum { READ_WRITE = PROT_READ | PROT_WRITE, READ_RUN = PROT_READ | PROT_EXEC };
 
 static void test_branches_are_newest_first(void **state) {
-    struct trace trace = run(call_and_return, NULL, NULL);
+    struct link link = run(call_and_return, NULL, NULL);
     uint64_t at = (uintptr_t)call_and_return;
     const struct branch_entry expected[] = {{at + 10, at + 5}, {at + 7, at + 10}, {at, at + 7}};
-    assert_stop(trace, STOP_SYSTEM_CALL, "");
-    assert_int_equal(trace.start_ip, at);
-    assert_int_equal(trace.instructions, 3);
-    assert_int_equal(trace.branch_count, 3);
-    assert_memory_equal(trace.branches, expected, sizeof expected);
+    assert_stop(link, STOP_SYSTEM_CALL, "");
+    assert_int_equal(link.start_ip, at);
+    assert_int_equal(link.instructions, 3);
+    assert_int_equal(link.branch_count, 3);
+    assert_memory_equal(link.branches, expected, sizeof expected);
 }
 
 static void test_stop_reasons(void **state) {
@@ -117,29 +117,29 @@ static void test_stop_reasons(void **state) {
 static void test_budgets(void **state) {
     static const uint32_t budgets[] = {1, 63, 64, 65, INTERPRETER_MAX_BRANCHES};
     for (size_t i = 0; i < G_N_ELEMENTS(budgets); i++) {
-        struct trace trace =
-            run_with(endless, NULL, 0, (struct trace_request){.max_branches = budgets[i]});
-        assert_stop(trace, STOP_BRANCH_BUDGET, "");
-        assert_int_equal(trace.branch_count, budgets[i]);
+        struct link link =
+            run_with(endless, NULL, 0, (struct link_request){.max_branches = budgets[i]});
+        assert_stop(link, STOP_BRANCH_BUDGET, "");
+        assert_int_equal(link.branch_count, budgets[i]);
     }
     uint8_t *buffer = map(2 * MAX_PRIVATE_PAGES, READ_WRITE, MAP_PRIVATE, -1);
-    struct trace_request request = {.max_branches = INTERPRETER_MAX_BRANCHES};
+    struct link_request request = {.max_branches = INTERPRETER_MAX_BRANCHES};
     assert_stop(run_with(fill, buffer, 2 * MAX_PRIVATE_PAGES * PAGE_BYTES, request),
                 STOP_MEMORY_BUDGET, "");
     // Between branches the clock is read too rarely for this, so the instruction must read it.
     request.deadline = monotonic_ns() + 3000000;
-    struct trace trace = run_with(fill, buffer, 1000 * PAGE_BYTES, request);
-    assert_true(trace.stop == STOP_DEADLINE && trace.branch_count < 64);
+    struct link link = run_with(fill, buffer, 1000 * PAGE_BYTES, request);
+    assert_true(link.stop == STOP_DEADLINE && link.branch_count < 64);
     munmap(buffer, 2 * MAX_PRIVATE_PAGES * PAGE_BYTES);
 }
 
 static void test_accesses(void **state) {
     static uint64_t data[2];
-    struct trace trace =
-        run_with(touch, data, 0, (struct trace_request){.max_branches = 2, .access_period = 1});
-    assert_int_equal(trace.access_count, 12);
+    struct link link =
+        run_with(touch, data, 0, (struct link_request){.max_branches = 2, .access_period = 1});
+    assert_int_equal(link.access_count, 12);
     for (size_t i = 0; i < 12; i++) {
-        const struct data_access *access = &trace.accesses[i];
+        const struct data_access *access = &link.accesses[i];
         bool is_stack = i % 6 == 1 || i % 6 == 2;
         assert_int_equal(access->ip, (uintptr_t)touch + ((int[]){0, 2, 3, 4, 4, 8})[i % 6]);
         assert_int_equal(access->is_store, i % 6 == 1 || i % 6 == 4);
@@ -149,13 +149,12 @@ static void test_accesses(void **state) {
     }
     assert_int_equal(data[1], 0);
 
-    trace =
-        run_with(touch, data, 0, (struct trace_request){.max_branches = 6000, .access_period = 6});
+    link =
+        run_with(touch, data, 0, (struct link_request){.max_branches = 6000, .access_period = 6});
     size_t stores = 0;
-    for (size_t i = 0; i < trace.access_count; i++)
-        stores += trace.accesses[i].is_store;
-    assert_int_equal(trace.access_weight, 6);
-    assert_in_range(trace.access_count, 5700, 6300);
+    for (size_t i = 0; i < link.access_count; i++)
+        stores += link.accesses[i].is_store;
+    assert_in_range(link.access_count, 5700, 6300);
     assert_in_range(stores, 1800, 2200);
 }
 
@@ -212,10 +211,10 @@ static void write_jump(uint8_t page[PAGE_BYTES], uint8_t distance) {
 }
 
 static void assert_jumps(const uint8_t *page, uint8_t distance) {
-    struct trace trace = run(call_with_arguments, page, NULL);
-    assert_stop(trace, STOP_SYSTEM_CALL, "");
-    assert_int_equal(trace.branch_count, 2);
-    assert_int_equal(trace.branches[0].to, (uintptr_t)page + distance);
+    struct link link = run(call_with_arguments, page, NULL);
+    assert_stop(link, STOP_SYSTEM_CALL, "");
+    assert_int_equal(link.branch_count, 2);
+    assert_int_equal(link.branches[0].to, (uintptr_t)page + distance);
 }
 
 static void test_generated_code(void **state) {
@@ -236,13 +235,13 @@ static void write_file(int fd, uint8_t distance) {
     assert_int_equal(pwrite(fd, page, sizeof page, 0), sizeof page);
 }
 
-// The first trace after a change keeps only the call, and the next one knows better.
+// The first link after a change keeps only the call, and the next one knows better.
 static void assert_notices_change(const uint8_t *page, uint8_t distance) {
-    struct trace trace = run(call_with_arguments, page, NULL);
-    assert_stop(trace, STOP_CHANGED_CODE, "");
-    assert_int_equal(trace.branch_count, 1);
-    assert_int_equal(trace.branches[0].to, (uintptr_t)page);
-    assert_int_equal(trace.instructions, 3);
+    struct link link = run(call_with_arguments, page, NULL);
+    assert_stop(link, STOP_CHANGED_CODE, "");
+    assert_int_equal(link.branch_count, 1);
+    assert_int_equal(link.branches[0].to, (uintptr_t)page);
+    assert_int_equal(link.instructions, 3);
     assert_jumps(page, distance);
 }
 
@@ -257,9 +256,9 @@ static void test_a_file_is_decoded_once_wherever_it_lies(void **state) {
     auto_fd int fd = open_code_file("shared");
     uint8_t *first = map(1, READ_RUN, MAP_PRIVATE, fd), *second = map(1, READ_RUN, MAP_PRIVATE, fd);
     assert_jumps(first, 10);
-    size_t used = m->code.blocks.used;
+    size_t used = m->run.code.blocks.used;
     assert_jumps(second, 10);
-    assert_int_equal(m->code.blocks.used, used);
+    assert_int_equal(m->run.code.blocks.used, used);
 
     auto_fd int other = open_code_file("other");
     write_file(other, 20);
@@ -308,11 +307,11 @@ static void test_a_full_cache_starts_afresh(void **state) {
         assert_in_range(round, 0, 100);
         memset(code, round % 2 ? 0x90 : 0x99, SIZE); // nop or cdq
         memcpy(code + SIZE - 2, (uint8_t[]){0x0f, 0x05}, 2);
-        size_t used = m->code.blocks.used;
-        struct trace trace = run(code, NULL, NULL);
-        assert_stop(trace, STOP_SYSTEM_CALL, "");
-        assert_int_equal(trace.instructions, SIZE - 2);
-        was_emptied = m->code.blocks.used < used;
+        size_t used = m->run.code.blocks.used;
+        struct link link = run(code, NULL, NULL);
+        assert_stop(link, STOP_SYSTEM_CALL, "");
+        assert_int_equal(link.instructions, SIZE - 2);
+        was_emptied = m->run.code.blocks.used < used;
     }
     munmap(code, SIZE);
 }
@@ -324,21 +323,22 @@ static void test_an_outdated_list(void **state) {
     uint8_t *pages = map(2, READ_WRITE, MAP_PRIVATE, -1);
     pages[0] = 1;
     for (size_t i = 0; i < 2; i++) {
-        struct area_listing *listing = &m->pages.remote.listings[0];
-        *listing = (struct area_listing){getpid(), UINT64_MAX, g_array_set_size(listing->areas, 0)};
+        struct area_listing *listing = &m->run.pages.remote.listings[0];
+        g_array_set_size(&listing->areas->raw, 0);
+        *listing = (struct area_listing){getpid(), UINT64_MAX, listing->areas};
         machine_set_registers(m, getpid(),
                               &(struct user_regs_struct){.rip = (uintptr_t)branch_on_memory,
                                                          .rdi = (uintptr_t)pages + i * PAGE_BYTES});
-        struct trace trace;
-        machine_run(m, &(struct trace_request){getpid(), 10}, &trace);
-        assert_stop(trace, i ? STOP_UNREADABLE : STOP_SYSTEM_CALL, "");
+        struct link link;
+        interpreter_run(m, &(struct link_request){getpid(), 10}, &link);
+        assert_stop(link, i ? STOP_UNREADABLE : STOP_SYSTEM_CALL, "");
     }
     munmap(pages, 2 * PAGE_BYTES);
 }
 
 static int set_up(void **state) {
     m = interpreter_new();
-    m->pages.remote.can_query &= !lists_mappings;
+    m->run.pages.remote.can_query &= !lists_mappings;
     return 0;
 }
 

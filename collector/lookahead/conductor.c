@@ -1,0 +1,217 @@
+#include "collector/lookahead/conductor.h"
+
+#include "collector/lookahead/holding/holders.h"
+#include "collector/lookahead/holding/priority.h"
+#include "collector/lookahead/pacing/births.h"
+#include "collector/lookahead/pacing/census.h"
+#include "collector/lookahead/pacing/pacer.h"
+#include "core/clock.h"
+#include "core/fd.h"
+#include "core/thread.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+// A census may cost this part of the budget, or else this part of a CPU.
+#define CENSUS_PART 0.03
+#define IDLE_CENSUS_PART 0.0005
+// The first few come soon, to find out early whether the program makes processes.
+#define FIRST_CENSUS_GAP_NS 20e6
+#define SHORTEST_CENSUS_GAP_NS 100e6
+#define LONGEST_CENSUS_GAP_NS 20e9
+// What a wake-up costs the thread that it preempts, beside our own CPU time.
+#define WAKEUP_COST_NS 5000
+// So many newborn threads that live on call for a census, which thins them out.
+#define MOST_NEWBORNS 256
+
+struct conductor {
+    struct pacer_world world;
+    const struct lookahead_settings *settings;
+    const struct target *watched;
+    outbox *box;
+    snapshots *processes;
+
+    GRand *random;
+    struct budget budget;
+    pacer *pace;
+    census *threads;
+    births *newborns;
+    holders *crew;
+    uint64_t next_census;
+    double census_gap;
+    size_t panel_size;
+    pid_t clock_tid; // Opening a clock costs more than reading it, so the last one stays open.
+    int clock_fd;
+
+    int stop_fd;
+    GThread *thread;
+    _Atomic uint64_t others_overhead;
+};
+
+static bool read_clock(struct pacer_world *world, pid_t pid, pid_t tid, struct schedstat *ret) {
+    conductor *self = (conductor *)world;
+    if (self->clock_tid == tid && schedstat_read(self->clock_fd, ret))
+        return true;
+    fd_clear(&self->clock_fd);
+    self->clock_tid = tid;
+    self->clock_fd = schedstat_open(pid, tid);
+    return schedstat_read(self->clock_fd, ret);
+}
+
+static int start(struct pacer_world *world, const struct assignment *task) {
+    conductor *self = (conductor *)world;
+    // Reading the mappings now spares the thread that part of its first pause.
+    if (!task->is_newborn && self->settings->reports_processes)
+        snapshot_unref(snapshots_refresh(self->processes, task->pid));
+    return holders_start(self->crew, task);
+}
+
+static uint64_t time_to_start(struct pacer_world *world, int chain) {
+    return holders_time_to_start(((conductor *)world)->crew, chain);
+}
+
+static bool withdraw(struct pacer_world *world, int chain) {
+    return holders_withdraw(((conductor *)world)->crew, chain);
+}
+
+static void book(struct pacer_world *world, uint64_t cpu_time, uint64_t cost) {
+    outbox_count(((conductor *)world)->box, TALLY_CPU_TIME, cpu_time);
+    outbox_count(((conductor *)world)->box, TALLY_COST, cost);
+}
+
+static double total_usage(const candidate_array *threads) {
+    double total = 0;
+    for (size_t i = 0; i < threads->count; i++)
+        total += threads->items[i].usage;
+    return total;
+}
+
+static void take_census(conductor *self, uint64_t now) {
+    uint64_t started = thread_cpu_ns();
+    g_autoptr(pid_array) parents = pid_array_new();
+    g_autoptr(candidate_array) threads = census_take(self->threads, now, parents);
+    double allowance =
+        MAX(CENSUS_PART * self->settings->share * total_usage(threads), IDLE_CENSUS_PART);
+    for (size_t i = 0; i < parents->count; i++)
+        births_watch_process(self->newborns, parents->items[i]);
+    births_follow_cpus(self->newborns);
+    snapshots_sweep(self->processes);
+    panel_choose(threads, self->random);
+    pacer_set_panel(self->pace, threads, now);
+    self->panel_size = threads->count;
+
+    double cost = (double)(thread_cpu_ns() - started);
+    double gap = CLAMP(cost / allowance, SHORTEST_CENSUS_GAP_NS, LONGEST_CENSUS_GAP_NS);
+    double early_gap =
+        MAX(MAX(2 * self->census_gap, FIRST_CENSUS_GAP_NS), cost / self->settings->share);
+    self->census_gap = MIN(gap, early_gap);
+    self->next_census = now + (uint64_t)self->census_gap;
+}
+
+static void take_births(conductor *self, uint64_t now) {
+    for (struct birth birth; births_next(self->newborns, &birth);) {
+        if (birth.is_exit) {
+            pacer_remove(self->pace, birth.tid);
+            continue;
+        }
+        if (birth.pid == birth.tid) {
+            snapshots_forget(self->processes, birth.pid);
+            target_adopt(self->watched, birth.pid, birth.time);
+        }
+        pacer_add_newborn(self->pace, birth.pid, birth.tid, now);
+    }
+}
+
+// Returns when to come again.
+static uint64_t work(conductor *self) {
+    uint64_t now = monotonic_ns();
+    for (struct outcome outcome; holders_take_outcome(self->crew, &outcome);)
+        pacer_take_outcome(self->pace, &outcome, now);
+    take_births(self, now);
+    if (now >= self->next_census ||
+        pacer_thread_count(self->pace) > self->panel_size + MOST_NEWBORNS)
+        take_census(self, now);
+    return MIN(pacer_advance(self->pace, monotonic_ns()), self->next_census);
+}
+
+// False if it is time to stop.
+static bool wait_until(const conductor *self, uint64_t time) {
+    g_autoptr(GArray) polled = g_array_new(false, false, sizeof(struct pollfd));
+    struct pollfd own[] = {{self->stop_fd, POLLIN}, {holders_descriptor(self->crew), POLLIN}};
+    g_array_append_vals(polled, own, G_N_ELEMENTS(own));
+    births_descriptors(self->newborns, polled);
+    uint64_t now = monotonic_ns(), wait = time > now ? time - now : 0;
+    struct timespec limit = {(time_t)(wait / 1000000000), (long)(wait % 1000000000)};
+    ppoll((struct pollfd *)polled->data, polled->len, &limit, NULL);
+    return !g_array_index(polled, struct pollfd, 0).revents;
+}
+
+static void *run(void *argument) {
+    conductor *self = argument;
+    priority_shorten_slice();
+    uint64_t charged = thread_cpu_ns();
+    for (uint64_t next = 0; wait_until(self, next);) {
+        next = work(self);
+        uint64_t cpu_time = thread_cpu_ns(), others = atomic_exchange(&self->others_overhead, 0);
+        budget_add_overhead(&self->budget, cpu_time - charged + WAKEUP_COST_NS + others);
+        charged = cpu_time;
+    }
+    return NULL;
+}
+
+static fdotap_error *open_parts(conductor *self) {
+    if ((self->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
+        return error_from_errno(errno, "cannot make an eventfd");
+    TRY(births_new(self->watched, &self->newborns));
+    TRY(holders_new(self->settings, self->box, self->processes, &self->crew));
+    take_census(self, monotonic_ns());
+    return thread_start("fdotap-pacer", run, self, &self->thread);
+}
+
+fdotap_error *conductor_start(const struct lookahead_settings *settings,
+                              const struct target *watched, outbox *box, snapshots *processes,
+                              conductor **ret) {
+    conductor *self = g_new(conductor, 1);
+    *self = (conductor){
+        .world = {.read_clock = read_clock,
+                  .start = start,
+                  .time_to_start = time_to_start,
+                  .withdraw = withdraw,
+                  .book = book},
+        .settings = settings,
+        .watched = watched,
+        .box = box,
+        .processes = processes,
+        .clock_fd = -1,
+        .random = g_rand_new(),
+        .threads = census_new(watched, settings, processes),
+    };
+    budget_init(&self->budget, settings);
+    self->pace = pacer_new(&self->world, &self->budget, self->random);
+    fdotap_error *err = open_parts(self);
+    if (err)
+        conductor_stop(self);
+    else
+        *ret = self;
+    return err;
+}
+
+void conductor_stop(conductor *self) {
+    if (self->thread) {
+        eventfd_write(self->stop_fd, 1);
+        g_thread_join(self->thread);
+    }
+    g_clear_pointer(&self->crew, holders_free);
+    births_free(self->newborns);
+    census_free(self->threads);
+    pacer_free(self->pace);
+    g_rand_free(self->random);
+    fd_clear(&self->clock_fd);
+    fd_clear(&self->stop_fd);
+    g_free(self);
+}
+
+void conductor_add_overhead(conductor *self, uint64_t cost) {
+    self->others_overhead += cost;
+}

@@ -1,0 +1,22 @@
+// Where a link may end, and where the next one can begin.
+#pragma once
+
+#include "collector/lookahead/interpreter/interpreter.h"
+
+// Keeps the oldest `count` branches. Instructions and accesses shrink in proportion.
+void link_cut(struct link *link, size_t count);
+
+// Cuts `link` to what `other`, a run from the same start, has in common with it, but to no fewer
+// than `certain` branches. False if it was cut.
+bool link_agree(struct link *link, const struct link *other, size_t certain);
+
+// A breakpoint whose hit starts the next link.
+struct meeting {
+    uint64_t address;
+    unsigned passes; // The hits that come before the right one.
+};
+
+// Every early hit costs the thread a trap, so a link that ends in a loop is cut back to the newest
+// place that it reached for the first time. False, with the link as it was, if that would lose most
+// of it or if it made no progress.
+bool link_find_meeting(struct link *link, struct meeting *ret);

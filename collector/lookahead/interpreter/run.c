@@ -1,0 +1,136 @@
+#include "collector/lookahead/interpreter/run.h"
+
+#include "collector/lookahead/interpreter/links.h"
+
+enum { BRANCHES_PER_CHECKPOINT = 64, MAX_STACK_BYTES = 8 << 20 };
+
+void run_init(struct run *run) {
+    run->branches = g_new0(struct branch_entry, INTERPRETER_MAX_BRANCHES);
+    run->trial_branches = g_new0(struct branch_entry, INTERPRETER_MAX_BRANCHES);
+    run->accesses = g_new(struct data_access, MAX_ACCESSES);
+    run->random = 1;
+    pages_init(&run->pages);
+    code_cache_init(&run->code, &run->pages);
+}
+
+void run_deinit(struct run *run) {
+    code_cache_deinit(&run->code);
+    pages_deinit(&run->pages);
+    g_free(run->branches);
+    g_free(run->trial_branches);
+    g_free(run->accesses);
+}
+
+static void set_checkpoint(struct run *run) {
+    run->checkpoint =
+        run->newest_branch - MIN(BRANCHES_PER_CHECKPOINT, run->newest_branch - run->last_branch);
+}
+
+static void begin_branches(struct run *run, struct branch_entry *buffer, size_t max_branches) {
+    run->newest_branch = run->branches_end = buffer + INTERPRETER_MAX_BRANCHES;
+    run->last_branch = run->branches_end - CLAMP(max_branches, 1, INTERPRETER_MAX_BRANCHES);
+    run->instructions = 0;
+    set_checkpoint(run);
+}
+
+// Gaps are random, so that a loop cannot hide an access from them.
+static uint32_t next_access_gap(struct run *run) {
+    run->random = run->random * 1664525 + 1013904223;
+    return 1 + ((uint64_t)run->random * (2 * (uint64_t)run->access_period - 1) >> 32);
+}
+
+static void begin_accesses(struct run *run, uint32_t period, uint64_t stack_pointer) {
+    run->access_period = MIN(period, INT32_MAX);
+    run->access_count = 0;
+    if (!period)
+        return;
+    run->access_countdown = next_access_gap(run);
+    struct area stack;
+    run->stack_end = remote_find(&run->pages.remote, stack_pointer, &stack) ? stack.end : 0;
+}
+
+bool run_begin(struct run *run, const struct link_request *request, pid_t tid,
+               uint64_t stack_pointer, bool keeps_writable) {
+    if (!pages_begin(&run->pages, request, tid, keeps_writable))
+        return false;
+    run->keeps_code = code_cache_begin(&run->code);
+    begin_accesses(run, request->access_period, stack_pointer);
+    begin_branches(run, run->branches, request->max_branches);
+    return true;
+}
+
+void run_begin_trial(struct run *run, size_t max_branches) {
+    run->access_period = 0;
+    begin_branches(run, run->trial_branches, max_branches);
+    pages_undo_stores(&run->pages);
+}
+
+void run_stop(struct run *run, enum link_stop stop, const char *detail) {
+    run->stop = stop;
+    run->stop_detail = detail;
+    _longjmp(run->exit, 1);
+}
+
+void run_check_clock(struct run *run) {
+    if (pages_are_overdue(&run->pages))
+        run_stop(run, STOP_DEADLINE, NULL);
+}
+
+void run_pass_checkpoint(struct run *run) {
+    if (run->newest_branch == run->last_branch)
+        run_stop(run, STOP_BRANCH_BUDGET, NULL);
+    run_check_clock(run);
+    set_checkpoint(run);
+}
+
+struct progress run_progress(const struct run *run) {
+    return (struct progress){.branches = run->branches_end - run->newest_branch,
+                             .accesses = run->access_count,
+                             .instructions = run->instructions};
+}
+
+void run_note_access(struct run *run, uint64_t ip, uint64_t address, bool is_store,
+                     uint64_t stack_start) {
+    if (--run->access_countdown)
+        return;
+    if (run->access_count == MAX_ACCESSES)
+        run_stop(run, STOP_MEMORY_BUDGET, NULL);
+    run->access_countdown = next_access_gap(run);
+    bool is_stack = address >= stack_start && address < run->stack_end &&
+                    address - stack_start < MAX_STACK_BYTES;
+    run->accesses[run->access_count++] = (struct data_access){
+        .ip = ip,
+        .address = address,
+        .is_store = is_store,
+        .region = is_stack ? REGION_STACK : REGION_OTHER,
+    };
+}
+
+struct link run_result(const struct run *run, uint64_t start_ip) {
+    struct progress progress = run_progress(run);
+    return (struct link){
+        .start_ip = start_ip,
+        .branches = run->newest_branch,
+        .branch_count = progress.branches,
+        .accesses = run->accesses,
+        .access_count = progress.accesses,
+        .instructions = progress.instructions,
+        .data_pages = run->pages.reads,
+        .stop = run->stop,
+        .stop_detail = run->stop_detail,
+        .next_ip = progress.branches ? run->newest_branch->to : start_ip,
+    };
+}
+
+void run_confirm(struct run *run, struct link *link) {
+    struct progress confirmed;
+    if (!code_cache_confirm(&run->code, &confirmed) && confirmed.branches <= link->branch_count) {
+        link_cut(link, confirmed.branches);
+        link->access_count = MIN(link->access_count, confirmed.accesses);
+        link->instructions = confirmed.instructions;
+        link->stop = STOP_CHANGED_CODE;
+        link->stop_detail = NULL;
+    }
+    link->mappings = run->pages.remote.used->items;
+    link->mapping_count = run->pages.remote.used->count;
+}

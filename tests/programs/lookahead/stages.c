@@ -1,0 +1,96 @@
+// Five stages that run equally often, in the shapes that programs have. Each has a function of its
+// own, so a true profile gives each a fifth.
+//
+//     stages SHAPE ROUNDS [STEPS]
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { LARGE_WORDS = 1 << 25 };
+
+static volatile uint64_t sink;
+static long steps = 300;
+static uint64_t small[64], *large;
+
+// Each step depends on the one before, so a miss in the cache is waited for.
+#define STAGE(name)                                                                                \
+    __attribute__((noipa)) static void name(const uint64_t *table, uint64_t mask) {                \
+        uint64_t state = sink;                                                                     \
+        for (long i = steps; i > 0; i--)                                                           \
+            state = state * 6364136223846793005 + 1 + table[state >> 32 & mask];                   \
+        sink = state;                                                                              \
+    }
+STAGE(stage_1)
+STAGE(stage_2)
+STAGE(stage_3)
+STAGE(stage_4)
+STAGE(stage_5)
+
+static void run_stages(void) {
+    stage_1(small, 63);
+    stage_2(small, 63);
+    stage_3(large ?: small, large ? LARGE_WORDS - 1 : 63);
+    stage_4(small, 63);
+    stage_5(small, 63);
+}
+
+static void make_call(char **argv) {
+    syscall(SYS_getppid);
+}
+
+static void read_clock(char **argv) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    sink += now.tv_nsec;
+}
+
+static void take_nap(char **argv) {
+    usleep(300);
+}
+
+static void allocate_large(char **argv) {
+    if (!large)
+        large = mmap(NULL, LARGE_WORDS * sizeof *large, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+}
+
+// The stages run in a process of their own, from its start to its exit.
+static void run_child(char **argv) {
+    pid_t child = fork();
+    if (!child) {
+        execl(argv[0], argv[0], "call", "1", argv[3], NULL);
+        _exit(127);
+    }
+    waitpid(child, NULL, 0);
+}
+
+int main(int argc, char **argv) {
+    static const struct {
+        const char *name;
+        void (*between)(char **argv);
+    } shapes[] = {{"call", make_call},
+                  {"clock", read_clock},
+                  {"sleep", take_nap},
+                  {"cache", allocate_large},
+                  {"process", run_child}};
+    if (argc > 3)
+        steps = strtol(argv[3], NULL, 10);
+    for (size_t i = 0; argc > 2 && i < sizeof shapes / sizeof *shapes; i++) {
+        if (strcmp(argv[1], shapes[i].name) != 0)
+            continue;
+        for (long rounds = strtol(argv[2], NULL, 10); rounds > 0; rounds--) {
+            if (shapes[i].between != run_child)
+                run_stages();
+            shapes[i].between(argv);
+        }
+        return 0;
+    }
+    fputs("usage: stages call|clock|sleep|cache|process ROUNDS [STEPS]\n", stderr);
+    return 2;
+}
