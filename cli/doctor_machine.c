@@ -31,6 +31,13 @@ static void add_needs_of_lookahead(const machine_probe *probe, json_t *findings)
     else
         add_outcome(findings, "ptrace", probe->memory_access, FINDING_PROBLEM, "allowed");
 
+    if (probe->has_breakpoints)
+        add_finding(findings, "breakpoints", FINDING_OK, NULL, "available in hardware");
+    else if (!probe->lookahead)
+        add_finding(findings, "breakpoints", FINDING_NOTE,
+                    "use a machine that offers the CPU's debug registers",
+                    "none in hardware, so each trace of look-ahead ends at a system call");
+
     if (probe->has_real_time)
         add_finding(findings, "real-time priority", FINDING_OK, NULL, "allowed");
     else

@@ -46,7 +46,7 @@ static void close_event(event_set *set, const struct opened *event) {
     struct {
         uint64_t count, lost; // The second stays 0 without READ_FORMAT_LOST.
     } values = {0};
-    if (event->role == OPENED_EVENT && kernel->read(event->fd, &values, sizeof values) > 0) {
+    if (!event->is_leader && kernel->read(event->fd, &values, sizeof values) > 0) {
         set->count += values.count;
         set->lost += values.lost;
     }
@@ -71,10 +71,6 @@ static void close_events(event_set *set, const cpu_array *cpus) {
             set->events->items[kept++] = event;
     }
     g_array_set_size(&set->events->raw, kept);
-}
-
-void event_set_detach(event_set *set) {
-    close_events(set, NULL);
 }
 
 // Returns the descriptor, or -1 with errno.
@@ -121,34 +117,24 @@ static int open_first(event_set *set, pid_t pid, int group, struct opened opened
     return -1;
 }
 
-static int open_namer(event_set *set, pid_t pid, const struct ring *ring) {
-    struct perf_event_attr attr = set->attr;
-    attr.type = PERF_TYPE_SOFTWARE;
-    attr.config = PERF_COUNT_SW_DUMMY;
-    attr.context_switch = false;
-    attr.comm = attr.comm_exec = true;
-    int fd = open_one(set, attr, pid, -1, (struct opened){.cpu = ring->cpu, .role = OPENED_NAMER});
-    return fd < 0 || kernel->ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ? errno : 0;
-}
-
 // Opens the event for one thread or cgroup on one CPU. Returns 0 or an errno.
 static int open_on_cpu(event_set *set, pid_t pid, int cpu) {
     int group = -1;
     if (set->request.has_leader) {
         struct perf_event_attr leader = set->request.leader;
         complete_attr(&leader, set->watched);
-        group = open_one(set, leader, pid, -1, (struct opened){.cpu = cpu, .role = OPENED_LEADER});
+        group = open_one(set, leader, pid, -1, (struct opened){.cpu = cpu, .is_leader = true});
         if (group < 0)
             return errno;
     }
-    struct opened event = {.cpu = cpu, .role = OPENED_EVENT};
+    struct opened event = {.cpu = cpu};
     int fd = set->is_settled ? open_one(set, set->attr, pid, group, event)
                              : open_first(set, pid, group, event);
-    const struct ring *ring = cpu_rings_find(set->buffers, cpu);
+    const struct ring *ring = cpu_rings_find(set->rings, cpu);
     g_assert(ring);
     if (fd < 0 || kernel->ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
         return errno;
-    return set->request.with_names ? open_namer(set, pid, ring) : 0;
+    return 0;
 }
 
 static int open_on_cpus(event_set *set, pid_t pid, const cpu_array *cpus) {
@@ -164,7 +150,7 @@ static int open_on_cpus(event_set *set, pid_t pid, const cpu_array *cpus) {
 struct attachment {
     event_set *set;
     const cpu_array *cpus;
-    bool is_again; // The recording is under way.
+    bool is_late; // The recording is under way.
 };
 
 static bool was_named(const struct target *watched, pid_t tid) {
@@ -191,7 +177,7 @@ static fdotap_error *visit_new_threads(const struct attachment *job, GHashTable 
         *ret_found = true;
         int errnum = do_open ? open_on_cpus(set, tid, job->cpus) : 0;
         // A descendant may be another user's, or have exited meanwhile.
-        bool is_foreign = errnum == EACCES && (job->is_again || !was_named(set->watched, tid));
+        bool is_foreign = errnum == EACCES && (job->is_late || !was_named(set->watched, tid));
         if (errnum && errnum != ESRCH && !is_foreign)
             return refusal_of_open(errnum, set->request.name, &set->attr, tid);
     }
@@ -210,25 +196,16 @@ static fdotap_error *attach(const struct attachment *job) {
             break;
         close_events(job->set, job->cpus);
     }
-    if (!job->set->events->count && !job->is_again)
+    if (!job->set->events->count && !job->is_late)
         return error_new(FDOTAP_ERR_NOT_FOUND, "the processes to record have exited");
     return NULL;
-}
-
-fdotap_error *event_set_attach(event_set *set) {
-    g_autoptr(cpu_array) cpus = cpu_array_new();
-    for (size_t i = 0; i < set->buffers->count; i++)
-        cpu_array_append(cpus, set->buffers->items[i].cpu);
-    return attach(&(struct attachment){.set = set, .cpus = cpus, .is_again = true});
 }
 
 static fdotap_error *cover_cpus(const struct attachment *job) {
     event_set *set = job->set;
     const struct target *watched = set->watched;
     close_events(set, job->cpus);
-    TRY(cpu_rings_add(set->buffers, job->cpus, &set->attr, set->request.ring_size));
-    set->rings = set->buffers->items;
-    set->ring_count = set->buffers->count;
+    TRY(cpu_rings_add(set->rings, job->cpus, &set->attr, set->request.ring_size));
     if (follows_threads(watched) && !watched->is_waiting)
         return attach(job);
     pid_t pid = watched->is_waiting ? g_array_index(watched->pids, pid_t, 0) : -1;
@@ -258,7 +235,7 @@ fdotap_error *event_set_open(const struct event_request *request, const struct t
         .attr = sampling_attr(request, watched),
         .watched = watched,
         .cpus = cpu_watch_new(!follows_threads(watched)),
-        .buffers = ring_array_new(),
+        .rings = ring_array_new(),
         .events = opened_array_new(),
         .own_pid = follows_threads(watched) ? 0 : getpid(),
     };
@@ -276,14 +253,14 @@ void event_set_free(event_set *set) {
         return;
     close_events(set, NULL);
     opened_array_free(set->events);
-    cpu_rings_free(set->buffers);
+    cpu_rings_free(set->rings);
     cpu_watch_free(set->cpus);
     g_free(set);
 }
 
 static void append_descriptors(const event_set *set, size_t first, GArray *descriptors) {
-    for (size_t i = first; i < set->buffers->count; i++)
-        g_array_append_val(descriptors, set->buffers->items[i].fd);
+    for (size_t i = first; i < set->rings->count; i++)
+        g_array_append_val(descriptors, set->rings->items[i].fd);
 }
 
 void event_set_descriptors(const event_set *set, GArray *descriptors) {
@@ -294,20 +271,11 @@ bool event_set_follow_cpus(event_set *set, GArray *descriptors) {
     g_autoptr(cpu_array) cpus = arrived_cpus(set);
     if (!cpus->count)
         return false;
-    size_t old_rings = set->buffers->count;
-    fdotap_error *err =
-        cover_cpus(&(struct attachment){.set = set, .cpus = cpus, .is_again = true});
+    size_t old_rings = set->rings->count;
+    fdotap_error *err = cover_cpus(&(struct attachment){.set = set, .cpus = cpus, .is_late = true});
     log_survived(error_in(err, "CPU %d came online and is not recorded", cpus->items[0]));
     append_descriptors(set, old_rings, descriptors);
     return true;
-}
-
-void event_set_enable(const event_set *set, bool is_enabled) {
-    unsigned role = set->request.has_leader ? OPENED_LEADER : OPENED_EVENT;
-    for (size_t i = 0; i < set->events->count; i++)
-        if (set->events->items[i].role == role)
-            kernel->ioctl(set->events->items[i].fd,
-                          is_enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
 struct visible_sink {
@@ -337,8 +305,8 @@ static void take_visible(struct event_sink *sink, const struct event *event) {
 
 void event_set_drain(event_set *set, struct event_sink *sink) {
     struct visible_sink visible = {.sink.take = take_visible, .next = sink, .set = set};
-    for (size_t i = 0; i < set->buffers->count; i++) {
-        struct ring *ring = &set->buffers->items[i];
+    for (size_t i = 0; i < set->rings->count; i++) {
+        struct ring *ring = &set->rings->items[i];
         for (const struct perf_event_header *record; (record = ring_next(ring));) {
             const uint64_t *words = (const uint64_t *)record; // LOST: the header, an id, a count.
             if (record->type == PERF_RECORD_LOST && record->size >= 3 * sizeof *words)
@@ -349,7 +317,6 @@ void event_set_drain(event_set *set, struct event_sink *sink) {
 }
 
 void event_set_finish(event_set *set, struct event_sink *sink) {
-    event_set_enable(set, false);
     close_events(set, NULL);
     event_set_drain(set, sink);
     if (set->lost > set->lost_reported) {

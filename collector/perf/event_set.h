@@ -17,7 +17,6 @@ struct event_request {
     struct perf_event_attr attr;
     bool is_load_event;
     bool is_common; // Any running code makes it count, so silence means that it does not work.
-    bool with_names;
     uint64_t access_weight; // For its samples, if it sees every kind of access alike.
     bool has_leader;
     struct perf_event_attr leader; // A counting event that must lead its group.
@@ -27,7 +26,7 @@ struct event_request {
 
 struct opened {
     int fd, cpu;
-    enum { OPENED_EVENT, OPENED_LEADER, OPENED_NAMER } role;
+    bool is_leader;
 };
 DEFINE_ARRAY(opened_array, struct opened);
 
@@ -37,9 +36,7 @@ typedef struct event_set {
     struct record_layout layout;
     const struct target *watched;
     cpu_watch *cpus;
-    ring_array *buffers;
-    struct ring *rings;
-    size_t ring_count;
+    ring_array *rings;
     opened_array *events;
     bool is_settled;                 // The kernel has taken `attr` once.
     uint64_t count, lost;            // Of the events that have been closed.
@@ -60,15 +57,6 @@ void event_set_descriptors(const event_set *set, GArray *descriptors);
 // Opens the event on CPUs that have appeared or come back, and appends the descriptors of new
 // rings. Call it before each drain. True if there were such CPUs, on which records were missed.
 bool event_set_follow_cpus(event_set *set, GArray *descriptors);
-
-// Pauses or resumes the event, in inheriting threads too.
-void event_set_enable(const event_set *set, bool is_enabled);
-
-// Closes the events, in inheriting threads too, and keeps the rings.
-void event_set_detach(event_set *set);
-
-// Opens them again, on those threads of the target's processes that exist and allow it.
-fdotap_error *event_set_attach(event_set *set);
 
 // Decodes what the rings hold. We ourselves and threads outside our PID namespace are left out.
 void event_set_drain(event_set *set, struct event_sink *sink);

@@ -48,7 +48,7 @@ static bool add_event(trial *self, const event_set *set) {
     if (fd < 0)
         return false;
     struct trial_event event = {.layout = record_layout_of(&attr, set->request.name)};
-    if (!ring_map(&event.ring, fd, TRIAL_RING_PAGES, false)) {
+    if (!ring_map(&event.ring, fd, TRIAL_RING_PAGES)) {
         kernel->close(fd);
         return false;
     }

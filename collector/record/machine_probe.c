@@ -61,7 +61,7 @@ static void probe_modes(const char *const *subject, machine_probe *probe) {
     probe->has_loads_by_lookahead = !probe->loads;
 }
 
-static fdotap_error *try_ptrace(const char *const *subject) {
+static fdotap_error *try_memory_access(const char *const *subject) {
     g_autoptr(launch) start = NULL;
     g_autoptr(target) child = NULL;
     TRY(launch_new(subject[0], &start));
@@ -126,8 +126,9 @@ machine_probe machine_probe_run(const char *const *subject) {
     machine_probe probe = {
         .kernel = kernel_version_check(),
         .perf_events = refusal_of_everything(),
-        .memory_access = try_ptrace(subject),
+        .memory_access = try_memory_access(subject),
         .ptrace_scope = restricting_ptrace_scope(),
+        .has_breakpoints = lookahead_has_breakpoints(),
         .has_real_time = lookahead_has_real_time(),
         .paranoid_level = refusal_paranoid_level(),
         .may_record_machine = kernel_try_event(&idle, -1, sched_getcpu()) == 0,

@@ -13,7 +13,7 @@ typedef struct machine_probe {
 
     fdotap_error *memory_access; // To a child's memory, for look-ahead.
     int ptrace_scope;            // Yama's, if it keeps us to our own children; else 0.
-    bool has_real_time;
+    bool has_breakpoints, has_real_time;
 
     int paranoid_level;
     bool may_record_machine;

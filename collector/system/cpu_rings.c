@@ -42,14 +42,13 @@ static fdotap_error *open_ring(int cpu, const struct perf_event_attr *writer, si
     struct perf_event_attr owner = kernel_idle_event();
     owner.use_clockid = writer->use_clockid;
     owner.clockid = writer->clockid;
-    owner.write_backward = writer->write_backward;
     owner.watermark = true;
     owner.wakeup_watermark = chooses_bytes ? writer->wakeup_watermark : pages * page_size() / 4;
     int fd = kernel->open(&owner, 0, cpu, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0)
         return refusal_of_open(errno, "a sample buffer", &owner, 0);
     *ret = (struct ring){.cpu = cpu, .fd = fd};
-    if (ring_map(ret, fd, pages, owner.write_backward))
+    if (ring_map(ret, fd, pages))
         return NULL;
     int errnum = errno;
     kernel->close(fd);

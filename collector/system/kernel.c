@@ -19,8 +19,8 @@ static int system_ioctl(int fd, unsigned long request, unsigned long argument) {
     return ioctl(fd, request, argument);
 }
 
-static void *system_map(int fd, size_t size, int protection) {
-    void *memory = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+static void *system_map(int fd, size_t size) {
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     return memory == MAP_FAILED ? NULL : memory;
 }
 

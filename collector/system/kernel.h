@@ -12,7 +12,7 @@ struct kernel {
     int (*open)(struct perf_event_attr *attr, pid_t pid, int cpu, int group, unsigned long flags);
     int (*ioctl)(int fd, unsigned long request, unsigned long argument);
     ssize_t (*read)(int fd, void *buffer, size_t size);
-    void *(*map)(int fd, size_t size, int protection); // Undone by munmap.
+    void *(*map)(int fd, size_t size); // Undone by munmap.
     int (*close)(int fd);
     char *(*read_file)(const char *path);       // For g_free.
     char **(*list_directory)(const char *path); // For g_strfreev.

@@ -3,10 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-bool ring_map(struct ring *ring, int fd, size_t pages, bool overwrites) {
+bool ring_map(struct ring *ring, int fd, size_t pages) {
     size_t page_size = sysconf(_SC_PAGESIZE);
-    ring->control =
-        kernel->map(fd, (pages + 1) * page_size, PROT_READ | (overwrites ? 0 : PROT_WRITE));
+    ring->control = kernel->map(fd, (pages + 1) * page_size);
     if (!ring->control)
         return false;
     ring->fd = fd;

@@ -15,8 +15,7 @@ struct ring {
 };
 
 // Maps `pages` of data, a power of two. The descriptor stays the caller's. False and errno if not.
-// A ring that `overwrites` is read-only and never full; ring_next is not for such a one.
-bool ring_map(struct ring *ring, int fd, size_t pages, bool overwrites);
+bool ring_map(struct ring *ring, int fd, size_t pages);
 void ring_unmap(struct ring *ring);
 
 // The next record, valid until the next call. NULL when those that were there at the first call

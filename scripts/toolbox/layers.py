@@ -15,7 +15,7 @@ LAYERS: dict[str, list[str]] = {
     "collector/aggregate": ["collector/system"],
     "collector/perf": ["collector/system"],
     "collector/heap": ["collector/system"],
-    "collector/lookahead": ["collector/perf"],
+    "collector/lookahead": ["collector/system"],
     "collector/import": ["collector/aggregate", "collector/perf"],
     "collector/record": ["collector/import", "collector/heap", "collector/lookahead"],
     "symbolizer": ["core"],

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.plain_only
         ("core/a.c", '"../cli/cli.h"', False),
         ("collector/a.h", '"collector/system/target.h"', False),
         ("collector/heap/preload/a.c", '"collector/perf/records.h"', False),
+        ("collector/lookahead/a.c", '"collector/perf/event_set.h"', False),
         ("collector/record/a.c", '"writer/job.h"', False),
         ("writer/bolt/a.c", '"collector/events.h"', False),
         ("include/fdotap/a.h", '"core/error.h"', False),

@@ -140,7 +140,7 @@ static int refusal(const struct perf_event_attr *attr, pid_t pid, int cpu, int g
     if (machine->errnum)
         return machine->errnum;
     if (machine->is_old &&
-        (attr->read_format >> 4 || attr->build_id || attr->sample_type & PERF_SAMPLE_WEIGHT_STRUCT))
+        (attr->read_format >> 4 || attr->sample_type & PERF_SAMPLE_WEIGHT_STRUCT))
         return EINVAL;
     if (machine->is_unprivileged && machine->paranoid > (pid == -1              ? 0
                                                          : attr->exclude_kernel ? 2
@@ -175,13 +175,10 @@ static int scripted_open(struct perf_event_attr *attr, pid_t pid, int cpu, int g
 
 static int scripted_ioctl(int fd, unsigned long request, unsigned long argument) {
     struct opened_event *event = scripted_event(fd);
-    if (request == PERF_EVENT_IOC_SET_OUTPUT) {
-        const struct opened_event *owner = scripted_event((int)argument);
-        assert_true(owner->memory && owner->cpu == event->cpu);
-        event->output = owner->fd;
-    } else {
-        event->attr.disabled = request == PERF_EVENT_IOC_DISABLE;
-    }
+    assert_int_equal(request, PERF_EVENT_IOC_SET_OUTPUT);
+    const struct opened_event *owner = scripted_event((int)argument);
+    assert_true(owner->memory && owner->cpu == event->cpu);
+    event->output = owner->fd;
     return 0;
 }
 
@@ -241,7 +238,7 @@ void scripted_kernel_sample(int cpu, size_t count) {
         take_sample(event, scripted_event(event->output));
 }
 
-static void *scripted_map(int fd, size_t size, int protection) {
+static void *scripted_map(int fd, size_t size) {
     size_t page_size = sysconf(_SC_PAGESIZE), limit = script.machine->locked_pages;
     if (limit && script.locked_pages + size / page_size > limit) {
         errno = EPERM;
@@ -251,7 +248,7 @@ static void *scripted_map(int fd, size_t size, int protection) {
     struct opened_event *event = scripted_event(fd);
     event->size = size - page_size;
     assert_int_equal(event->size & (event->size - 1), 0);
-    event->memory = mmap(NULL, size, protection, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    event->memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     // An event that samples the calling thread, which runs on the first CPU.
     if (event->attr.sample_type & PERF_SAMPLE_IP && event->pid == 0 && find_unit(&event->attr, 0))
         take_sample(event, event);

@@ -38,7 +38,7 @@ int tap_open(struct tap *tap, pid_t tid, uint64_t lease) {
         return errno;
     *tap = (struct tap){.tid = tid, .ring.fd = fd, .trigger_fd = -1, .cpu = -1};
     size_t pages = MAX(RING_BYTES / getpagesize(), 1);
-    int errnum = ring_map(&tap->ring, fd, pages, false) ? allow_samples(fd, 1) : ENOMEM;
+    int errnum = ring_map(&tap->ring, fd, pages) ? allow_samples(fd, 1) : ENOMEM;
     if (errnum)
         tap_close(tap);
     return errnum;

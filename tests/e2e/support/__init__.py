@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from toolbox import BUILD, ROOT, MissingTool, build_once, tool
+from toolbox import BUILD, ROOT, build_once, tool
 
 from support.crashes import is_crash
 
@@ -16,7 +16,7 @@ PROGRAMS = ROOT / "tests" / "programs"
 CORPUS = ROOT.parent / "shared" / "corpus"
 SANITIZED = BUILD.name in ("build-sanitize", "build-threads")
 
-__all__ = ["BUILD", "ROOT", "MissingTool", "build_once", "tool"]
+__all__ = ["BUILD", "ROOT", "build_once", "tool"]
 
 
 def run(*command, status=0, **options):
