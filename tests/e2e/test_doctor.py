@@ -33,11 +33,10 @@ def test_it_names_the_mode_that_record_takes():
 
 
 @pytest.mark.plain_only
-def test_without_ptrace_the_timer_remains():
-    mode, found = diagnose(prefix=[BUILD / "tests" / "without_calls", "ptrace"])
-    assert mode in ("timer", "hardware")
-    assert found["ptrace"]["status"] == "problem"
-    assert "SYS_PTRACE" in found["ptrace"]["fix"]
+def test_lookahead_needs_no_call_of_ptrace():
+    without = diagnose(prefix=[BUILD / "tests" / "without_calls", "ptrace"])
+    assert without[0] == diagnose()[0]
+    assert without[1]["ptrace"]["status"] != "problem"
 
 
 def test_without_perf_events_it_fails_and_says_why():

@@ -22,7 +22,9 @@ set_paranoid() {
 # Usage: expect_profile MODE INPUT...
 expect_profile() {
     fdotap merge -o all.rec "${@:2}"
-    fdotap report --json all.rec | grep -E "^ *\"mode\": \"$1\""
+    fdotap report --json all.rec >report.json
+    grep -E '"(lookahead\.|samples)' report.json | tr -d ' \n'
+    grep -E "^ *\"mode\": \"$1\"" report.json
     fdotap convert all.rec --binary "$app" --bolt app.fdata
     if [[ $1 == timer ]]; then
         grep -m1 '^1 in_main ' app.fdata
@@ -56,7 +58,6 @@ stop_recorder() {
     cat said
 }
 
-# Usage: expect_service_profile MODE
 expect_service_profile() {
     systemctl daemon-reload
     systemctl start fdotap
@@ -68,7 +69,7 @@ expect_service_profile() {
     systemctl stop fdotap
     test "$(systemctl show --value -p Result fdotap)" = success
     mv /var/lib/fdotap/recordings/*.rec .
-    expect_profile "$1" ./*.rec
+    expect_profile lookahead ./*.rec
 }
 
 the_package_installs() {
@@ -85,22 +86,22 @@ debians_default_level_asks_for_sys_admin() {
     expect_profile timer fdotap.rec
 }
 
-the_unit_records_as_shipped() {
-    expect_service_profile timer
+the_unit_records_by_lookahead_as_shipped() {
+    expect_service_profile
 }
 
 the_unit_needs_no_sys_admin_at_level_2() {
     set_paranoid 2
     printf '%s\n' '[Service]' {AmbientCapabilities,CapabilityBoundingSet}='~CAP_SYS_ADMIN' \
         >$drop_ins/less.conf
-    expect_service_profile timer
+    expect_service_profile
     systemctl show --value -p AmbientCapabilities fdotap | grep -v cap_sys_admin
 }
 
-the_unit_records_by_lookahead_with_its_drop_in() {
+the_unit_records_with_its_drop_in() {
     sed 's/redis-server/app/' /usr/share/doc/fdotap/fdotap-lookahead.conf \
         >$drop_ins/lookahead.conf
-    expect_service_profile lookahead
+    expect_service_profile
 }
 
 an_ordinary_user_records_by_lookahead() {
@@ -191,9 +192,9 @@ uname -srv
 check the_package_installs
 only=$(<only)
 check debians_default_level_asks_for_sys_admin
-check the_unit_records_as_shipped
+check the_unit_records_by_lookahead_as_shipped
 check the_unit_needs_no_sys_admin_at_level_2
-check the_unit_records_by_lookahead_with_its_drop_in
+check the_unit_records_with_its_drop_in
 check an_ordinary_user_records_by_lookahead
 check doctor_names_that_mode
 check rings_share_scarce_locked_memory
