@@ -1,0 +1,38 @@
+"""Go's toolchain, from conda-forge."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from toolbox import CACHE, conda_environment
+
+
+def go(*arguments: str | Path, cwd: Path | None = None, release: str = "", **variables: str) -> str:
+    """Runs `go ARGUMENTS` offline, and returns all that it prints.
+
+    The toolchain is the newest, unless `release` names one such as "1.21". `variables` join the
+    environment.
+    """
+    package = f"go-nocgo={release}" if release else "go-nocgo"
+    prefix = conda_environment(f"go{release}", package)
+    environment = {
+        **{name: value for name, value in os.environ.items() if not name.startswith("GO")},
+        "GOCACHE": str(CACHE / "go-build"),
+        "GOFLAGS": "-buildvcs=false",
+        "GOPROXY": "off",
+        "GOTOOLCHAIN": "local",
+        "CGO_ENABLED": "0",
+        **variables,
+    }
+    command = [prefix / "bin" / "go", *arguments]
+    result = subprocess.run(
+        command,
+        cwd=cwd,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    if result.returncode:
+        raise RuntimeError(f"{command} gave {result.returncode}:\n{result.stdout[-2000:]}")
+    return result.stdout
