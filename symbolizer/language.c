@@ -27,7 +27,6 @@ static const char *const c_hints[NEED_COUNT] = {
     [NEED_SYMBOLS] = "link without -s and do not strip it",
     [NEED_RELOCATIONS] = "link with -Wl,--emit-relocs",
     [NEED_DEBUG_INFORMATION] = "compile every source file with -g",
-    [NEED_FRAME_POINTERS] = "compile with -fno-omit-frame-pointer",
     [NEED_OPTIMIZATION] = "compile with -O2",
 };
 
@@ -36,7 +35,6 @@ static const char *const rust_hints[NEED_COUNT] = {
     [NEED_SYMBOLS] = "set strip = false in Cargo's profile, or build without -Cstrip=symbols",
     [NEED_RELOCATIONS] = "build with RUSTFLAGS=-Clink-arg=-Wl,--emit-relocs",
     [NEED_DEBUG_INFORMATION] = "set debug = 1 in Cargo's profile, or build with -Cdebuginfo=1",
-    [NEED_FRAME_POINTERS] = "build with RUSTFLAGS=-Cforce-frame-pointers=yes",
     [NEED_OPTIMIZATION] = "build with cargo build --release, or with -Copt-level=3",
 };
 
@@ -45,7 +43,6 @@ static const char *const go_hints[NEED_COUNT] = {
     [NEED_SYMBOLS] = "build without -s in -ldflags and do not strip it",
     [NEED_RELOCATIONS] = "llvm-bolt does not support Go programs, so use go build -pgo instead",
     [NEED_DEBUG_INFORMATION] = "build with go build, without -s and -w in -ldflags",
-    [NEED_FRAME_POINTERS] = "compile the C parts with CGO_CFLAGS=-fno-omit-frame-pointer",
     [NEED_OPTIMIZATION] = "build without -N and -l in -gcflags",
 };
 

@@ -41,6 +41,7 @@ def gcc_counts(gcc, source, *flags):
     return {name: counts.get(line, 0) for name, line in marked_lines(source).items()}
 
 
+@pytest.mark.plain_only
 @pytest.mark.parametrize("gcc", ["gcc", "gcc-16"])
 @pytest.mark.parametrize("source", [OUTLINED, SOURCES / "outlined.c"], ids=["c++", "c"])
 def test_gcc_finds_every_hot_line(gcc, source):

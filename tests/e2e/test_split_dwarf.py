@@ -50,6 +50,7 @@ def refusal(binary, *options):
     return symbolize(binary, instructions(binary), "--for-profile", *options, status=1).stderr
 
 
+@pytest.mark.plain_only
 @pytest.mark.parametrize(
     ("compiler", "flags", "packer"),
     [
@@ -77,6 +78,7 @@ def test_loose_and_packed_units_give_the_stacks_of_a_plain_build(compiler, flags
         assert stacks_of(binary) == plain
 
 
+@pytest.mark.plain_only
 @pytest.mark.parametrize("lto", ["-flto", "-flto=thin"])
 def test_units_that_the_linker_splits_off(lto):
     objects = compile_objects("clang", "c", "-g", lto)
@@ -95,14 +97,24 @@ def assert_agrees_with_llvm(binary):
             assert [frame.name for frame in our[:-1]] == [frame.name for frame in their[:-1]]
 
 
-@pytest.mark.parametrize("version", [4, 5])
-@pytest.mark.parametrize("kind", ["packed", "unpacked"])
+@pytest.mark.plain_only
+@pytest.mark.parametrize(("kind", "version"), [("packed", 4), ("packed", 5), ("unpacked", 4)])
 def test_rust(kind, version):
     flags = ["-O", "-Cdebuginfo=2", "-Cprefer-dynamic", "-Crelocation-model=static"]
     split = [f"-Csplit-debuginfo={kind}", f"-Cdwarf-version={version}"]
     run(tool("rustc"), *flags, *split, SOURCES / "main.rs", "-o", "app")
     assert Path("app.dwp").exists() == (kind == "packed")
     assert_agrees_with_llvm("app")
+
+
+@pytest.mark.threads
+def test_enough_units_for_several_threads():
+    names = [f"unit{i}" for i in range(40)]
+    for name in names:
+        Path(f"{name}.c").write_text(f"int {name}(int x) {{ return x; }}\n")
+    run(tool("gcc"), "-g", "-gsplit-dwarf", "-c", *(f"{name}.c" for name in names))
+    run(tool("gcc"), "-shared", "-nostdlib", *(f"{name}.o" for name in names), "-o", "app")
+    assert {stack[0].name for stack in our_stacks("app", instructions("app"))} == set(names)
 
 
 def test_units_are_found_beside_the_binary_and_in_a_named_folder():

@@ -135,6 +135,13 @@ static bool is_main_range(const executed_code *code, const struct inline_scope *
     return false;
 }
 
+// Such as f.resume. Older releases of Clang say so only in the symbol.
+static bool is_coroutine_piece(const executed_code *code, const struct inline_scope *function) {
+    const struct symbol *symbol = symbols_function_at(code->symbols, function->function->entry);
+    const char *name = symbol ? symbol->name : inline_scope_name(function);
+    return name_llvm_unsplit_length(name) < name_llvm_length(name);
+}
+
 // The function that a branch to this instruction calls, or NULL. A jump to f.cold is no call.
 static const struct inline_scope *function_entered(struct builder *builder, uint32_t index) {
     const struct inline_scope *scope = function_at(builder->code, index);
@@ -142,7 +149,8 @@ static const struct inline_scope *function_entered(struct builder *builder, uint
     for (size_t i = 0; scope && i < scope->function->range_count; i++)
         if (scope->function->ranges[i].start == address &&
             (named_function(builder, scope)->range_count == 1 ||
-             is_main_range(builder->code, scope, address)))
+             is_main_range(builder->code, scope, address) ||
+             (address == scope->function->entry && is_coroutine_piece(builder->code, scope))))
             return scope;
     return NULL;
 }
@@ -197,7 +205,7 @@ static GHashTable *note_renamed_functions(struct builder *builder) {
             continue;
         previous = function;
         const char *name = inline_scope_name(function);
-        if (name_llvm_unsplit_length(name) < name_llvm_length(name))
+        if (is_coroutine_piece(builder->code, function))
             g_hash_table_add(coroutines, (void *)node_of(builder, function)->name);
         else if (name_llvm_function_length(name) < name_llvm_length(name))
             mention_full_name(builder, function);
