@@ -64,6 +64,8 @@ static void judge_length(struct verdict *verdict, const fdotap_recording *record
     g_autofree char *in_all = g_strdup_printf(" (%.*f s in all)", wanted < 10, fmax(wanted, 0.1));
     ADD(verdict->advice, "Record about %g times as long%s, or merge more recordings.", factor,
         wanted > 0 ? in_all : "");
+    if (recording->modes & RECORDED_LOOKAHEAD)
+        ADD(verdict->advice, "A higher --overhead gives more traces in the same time.");
 }
 
 struct verdict verdict_of(const fdotap_recording *recording, const struct recorded_binary *binary) {

@@ -68,7 +68,8 @@ void procfs_add_threads(pid_t pid, GArray *tids) {
 
 char *procfs_status(pid_t pid, const char *key) {
     // The kernel escapes newlines in the process's name, so that cannot pose as a line.
-    g_autofree char *status = read_entry(pid, "status");
+    g_autofree char *lines = read_entry(pid, "status");
+    g_autofree char *status = lines ? g_strconcat("\n", lines, NULL) : NULL;
     g_autofree char *label = g_strdup_printf("\n%s:", key);
     const char *value = status ? strstr(status, label) : NULL;
     if (!value)

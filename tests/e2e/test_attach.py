@@ -1,6 +1,5 @@
 """Recording what already runs: processes, a cgroup, the machine; rotation; the systemd unit."""
 
-import ctypes
 import os
 import re
 import shutil
@@ -19,8 +18,11 @@ from support.recorded import (
     functions_of,
     make_work,
     program,
+    program_of_32_bits,
     recording,
     server,
+    skip_with_branch_hardware,
+    started,
     stop,
     wait_until,
 )
@@ -51,23 +53,24 @@ def test_attach_covers_old_and_new_threads_and_children(mode):
     assert set(functions_of(program(), "fdotap.rec")) >= SERVED
 
 
-@needs_root
-@pytest.mark.skipif("lookahead" not in MODES, reason="no look-ahead here")
-def test_auto_goes_on_with_the_timer_when_a_debugger_takes_the_program():
-    if "hardware mode" in fdotap("record", "--", "true").stderr:
-        pytest.skip("this machine has branch hardware")
-    with server(program(), 20) as service:
-        make_work(service)
-        with recording("--overhead", "20", "-p", service.pid) as recorder:
-            ptrace_seize = 0x4206
-            assert ctypes.CDLL(None).ptrace(ptrace_seize, service.pid, None, None) == 0
-            print("x" * 60, file=service.stdin, flush=True)
-            service.stdin.close()
-            service.wait(60)
-            said = recorder.stderr.read()
-            assert recorder.wait(60) == 0
-    assert re.search("recording in timer mode .* a debugger traces", said)
-    assert functions_of(program(), "fdotap.rec")["in_main"] > 0
+def test_auto_goes_on_with_the_timer_when_no_thread_can_be_held():
+    skip_with_branch_hardware()
+    app = program_of_32_bits()
+    with started(app) as service, recording("--overhead", "20", "-p", service.pid) as recorder:
+        announced = next(line for line in recorder.stderr if "recording in" in line)
+        wait_until(Path("fdotap.rec").exists)
+        stop(recorder)
+    assert re.search("recording in timer mode .* not 64-bit code", announced)
+    assert report("fdotap.rec")["binaries"][0]["path"] == str(app)
+
+
+def test_gcov_does_not_go_on_with_the_timer():
+    skip_with_branch_hardware()
+    with started(program_of_32_bits()) as service:
+        options = ["--overhead", "20", "--gcov", "app.afdo", "-p", service.pid]
+        said = fdotap("record", *options, status=1, timeout=60).stderr
+    assert "not 64-bit code" in said and "--mode timer" in said
+    assert not Path("app.afdo").exists()
 
 
 def test_attach_filters_by_a_name_longer_than_the_kernel_keeps():

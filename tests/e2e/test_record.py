@@ -19,6 +19,7 @@ from support.recorded import (
     program,
     recording,
     server,
+    skip_with_branch_hardware,
     started,
     stop,
     wait_until,
@@ -43,31 +44,30 @@ def test_follows_threads_forks_execs_and_libraries(linker, position):
 
 
 def test_says_which_mode_and_what_next():
-    result = fdotap("record", "-o", "my app.rec", "--", program(), "spin", 20)
+    result = fdotap("record", "-o", "my app.rec", "--", program(), "spin", 100)
     lines = result.stderr.splitlines()
     assert re.match(r"fdotap: recording in \w+ mode \(.+\), because .+", lines[0])
     verdict = report("my app.rec")["verdict"]
-    assert verdict["reason"] in result.stderr
+    assert verdict["reason"] in result.stderr and verdict["advice"] in result.stderr
+    assert ("--overhead" in verdict["advice"]) == ("lookahead mode" in lines[0])
     assert re.match(r"fdotap: captured \d+ sample.*next: fdotap convert 'my app.rec'", lines[-1])
     assert result.stdout == ""
     assert Path("my app.rec").stat().st_mode & 0o077 == 0
 
 
-def test_auto_falls_back_to_the_timer_without_ptrace():
+@pytest.mark.skipif("lookahead" not in MODES, reason="no look-ahead here")
+def test_auto_needs_no_ptrace_call_for_branches():
     without = BUILD / "tests" / "without_calls"
     environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}  # That check uses ptrace.
-    command = [FDOTAP, "record", "--bolt", "app.fdata", "--", program(), "spin", 30]
-    result = run(without, "ptrace", *command, env=environment)
-    if "hardware mode" in result.stderr:
-        pytest.skip("this machine has branch hardware")
-    assert re.search(r"recording in timer mode .*because .*(ptrace|architecture)", result.stderr)
+    command = [FDOTAP, "record", "--bolt", "app.fdata", "--", program(), "spin", 200]
+    run(without, "ptrace", *command, env=environment)
+    assert report("fdotap.rec")["branch_entries"] > 0
     assert functions_in("app.fdata")["in_main"] > 0
 
 
 def test_gcov_takes_the_timer_only_if_it_is_named():
     app = program("-g")
-    if "hardware mode" in fdotap("record", "--", "true").stderr:
-        pytest.skip("this machine has branch hardware")
+    skip_with_branch_hardware()
     only_timer = ["-e", "cpu-clock"]
     command = ["--gcov", "app.afdo", "--", "sh", "-c", f"touch ran; exec {app} spin 50"]
     assert "--mode timer" in fdotap("record", *only_timer, *command, status=1).stderr

@@ -22,7 +22,7 @@ from support.recorded import (
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("mode", ["timer"])
+@pytest.mark.parametrize("mode", MODES)
 def test_two_recordings_at_once_leave_their_host_alone(mode):
     first, second = program(), program("-no-pie")
     for name in ["there", "back"]:

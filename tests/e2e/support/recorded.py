@@ -8,6 +8,8 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
+
 from support import FDOTAP, PROGRAMS, compile_program, fdotap
 
 TIMER = ("--mode", "timer")
@@ -17,6 +19,25 @@ NOBODY = ["--reuid=65534", "--regid=65534", "--clear-groups"]
 
 def program(*flags):
     return compile_program("gcc", "-O2", PROGRAMS / "recorded.c", "-Wl,--emit-relocs", *flags)
+
+
+def program_of_32_bits():
+    """Spins for ever, in code that look-ahead cannot interpret. Skips the test if it cannot run."""
+    if "lookahead" not in MODES:
+        pytest.skip("no look-ahead here")
+    source = Path("spin32.c").absolute()
+    source.write_text("void _start(void) { for (volatile int i;; i++) continue; }")
+    app = compile_program("gcc", "-m32", "-O2", "-g", "-static", "-nostdlib", source)
+    try:
+        with started(app):
+            return app
+    except OSError:
+        pytest.skip("this kernel runs no 32-bit programs")
+
+
+def skip_with_branch_hardware():
+    if "hardware mode" in fdotap("record", "-o", os.devnull, "--", "true").stderr:
+        pytest.skip("this machine has branch hardware")
 
 
 def functions_in(fdata):
