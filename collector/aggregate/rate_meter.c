@@ -47,6 +47,7 @@ struct trace_weight rate_meter_add(struct rate_meter *meter, const struct sample
     }
     if (sample->mode)
         add_to(&meter->samples, cycles, 1);
+    meter->has_plain_samples |= sample->mode && !sample->access_count;
     if (sample->access_count)
         add_to(&meter->accesses, cycles, sample->access_count);
     if (has_stack) {
@@ -76,7 +77,7 @@ void rate_meter_apply(struct rate_meter *meter, fdotap_recording *recording) {
         .sample = mean_of(meter->samples.cycles, meter->samples.count),
         .branch = mean_of(meter->stacks.cycles, entries),
         .access = mean_of(meter->accesses.cycles, meter->accesses.count),
-        .is_timer = meter->samples.count && !meter->stacks.count,
+        .is_timer = meter->has_plain_samples && !meter->stacks.count,
     };
     if (meter->has_own_weights) {
         rate.sample = 0;

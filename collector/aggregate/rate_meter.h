@@ -18,6 +18,7 @@ struct rate_meter {
     } samples, stacks, accesses;
     uint64_t entries, deepest_stack;
     bool has_imported_traces, has_own_weights;
+    bool has_plain_samples; // A run that sampled only loads goes beside one of branches.
     uint64_t samples_without_period;
 };
 

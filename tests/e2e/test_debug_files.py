@@ -138,10 +138,11 @@ def test_every_place_gives_the_same_stacks_and_profiles(place):
 
 def test_mini_debug_info_gives_names():
     binary = build("-g")
-    write_samples("perf.data", binary, [addresses(binary)["other_unit"]])
+    address = addresses(binary)["other_unit"]
     objcopy("--only-keep-debug", "--strip-debug", binary, "mini")
     Path("mini.xz").write_bytes(lzma.compress(Path("mini").read_bytes()))
     objcopy("--strip-all", "--add-section=.gnu_debugdata=mini.xz", binary)
+    write_samples("perf.data", binary, [address])
     assert "  other_unit  (app)" in fdotap("report", "perf.data").stdout
 
 
