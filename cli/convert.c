@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include "core/labelled.h"
 #include "writer/binary_choice.h"
 #include "writer/converter.h"
 
@@ -102,6 +103,7 @@ fdotap_error *command_convert(int argc, char **argv, int *ret_status) {
         TRY(fdotap_recording_load(*path, &recording));
         TRY(fdotap_recording_merge(sum, recording, 1));
     }
+    recording_flatten(sum);
     if (arguments.all)
         return converter_run_all(converter, sum, arguments.directory, arguments.min_samples);
     fdotap_error *err = fdotap_converter_run(converter, sum);

@@ -73,7 +73,7 @@ static const char *kind_name(const struct profile_reader *reader) {
 
 static fdotap_error *add_recording(sum *total, input *in, uint64_t weight) {
     g_autoptr(fdotap_recording) recording = NULL;
-    TRY(recording_load_input(in, &recording));
+    TRY(recording_load_labelled(in, &recording));
     return fdotap_recording_merge(total->recording, recording, weight);
 }
 

@@ -3,6 +3,7 @@
 
 #include "cli/drop_in.h"
 #include "cli/llvm_bolt.h"
+#include "collector/import/load.h"
 #include "collector/import/perf_data/reader.h"
 #include "core/log.h"
 #include "core/output.h"
@@ -131,10 +132,10 @@ static fdotap_error *build_from_text(const struct request *r, fdata **ret) {
 }
 
 static fdotap_error *load_recording(const struct request *r, fdotap_recording **ret) {
-    if (!is_filtered(r))
-        return fdotap_recording_load(r->input, ret);
     g_autoptr(input) in = NULL;
     TRY(input_open(r->input, &in));
+    if (!is_filtered(r))
+        return recording_load_input(in, ret);
     if (!perf_data_recognizes(in))
         return cannot_filter(r, "not perf.data");
     struct perf_data_filter filter = {r->pid, r->max_samples == NO_LIMIT ? 0 : r->max_samples};

@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include "cli/view_options.h"
+#include "core/labelled.h"
 #include "core/log.h"
 #include "core/output.h"
 #include "report/report.h"
@@ -109,6 +110,7 @@ fdotap_error *command_report(int argc, char **argv, int *ret_status) {
 
     g_autoptr(fdotap_recording) recording = NULL;
     TRY(fdotap_recording_load(arguments.path, &recording));
+    recording_flatten(recording);
     g_autoptr(report) found = NULL;
     TRY(report_new(recording, choice, arguments.view.rows, &found));
     if (arguments.page)

@@ -43,6 +43,8 @@ fdotap_recording *fdotap_recording_new(void) {
     recording->binaries =
         g_tree_new_full(compare_ids, NULL, NULL, (GDestroyNotify)recorded_binary_unref);
     recording->counters = g_tree_new_full(compare_names, NULL, g_free, g_free);
+    recording->labels = g_strdup("");
+    recording->group = g_strdup("");
     return recording;
 }
 
@@ -51,6 +53,9 @@ void fdotap_recording_free(fdotap_recording *recording) {
         return;
     g_tree_unref(recording->binaries);
     g_tree_unref(recording->counters);
+    g_clear_pointer(&recording->labelled, g_tree_unref);
+    g_free(recording->labels);
+    g_free(recording->group);
     g_free(recording);
 }
 
@@ -211,10 +216,6 @@ uint64_t recording_counter(const fdotap_recording *recording, const char *name) 
     return counter ? *counter : 0;
 }
 
-uint64_t fdotap_recording_samples(const fdotap_recording *recording) {
-    return recording_counter(recording, COUNTER_SAMPLES);
-}
-
 static int compare_named_counts(const void *left, const void *right) {
     const struct named_count *a = left, *b = right;
     return COMPARE(b->count, a->count) ?: strcmp(a->name, b->name);
@@ -302,7 +303,7 @@ static void add_run(fdotap_recording *into, const fdotap_recording *from, uint64
     }
 }
 
-static void merge_recording(fdotap_recording *into, const fdotap_recording *from, uint64_t weight) {
+void recording_merge_part(fdotap_recording *into, const fdotap_recording *from, uint64_t weight) {
     add_run(into, from, weight);
     FOR_EACH_NODE(node, from->binaries) {
         const struct recorded_binary *binary = g_tree_node_value(node);
@@ -311,24 +312,14 @@ static void merge_recording(fdotap_recording *into, const fdotap_recording *from
     }
 }
 
-fdotap_error *fdotap_recording_merge(fdotap_recording *into, const fdotap_recording *from,
-                                     uint64_t weight) {
-    if (weight == 0)
-        return error_new(FDOTAP_ERR_USAGE, "a weight must be 1 or more");
-    if (into == from)
-        return error_new(FDOTAP_ERR_USAGE, "cannot merge a recording into itself");
-    merge_recording(into, from, weight);
-    return NULL;
-}
-
 static uint64_t pooled_unit(struct table_weight a, const struct table_weight *b) {
     add_totals(&a, b);
     return a.counts ? mean_cycles(a.cycles, a.counts) : 1;
 }
 
-void recording_append(fdotap_recording *run, const fdotap_recording *later) {
+void recording_append_part(fdotap_recording *run, const fdotap_recording *later) {
     if ((run->modes | later->modes) & RECORDED_LOOKAHEAD) { // Each trace has its own weight.
-        merge_recording(run, later, 1);
+        recording_merge_part(run, later, 1);
         return;
     }
     struct recording_weights before = recording_weights(run), after = recording_weights(later);

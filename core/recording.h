@@ -96,6 +96,11 @@ struct fdotap_recording {
     uint32_t modes;  // enum recording_mode, or-ed.
     GTree *binaries; // struct binary_id to struct recorded_binary.
     GTree *counters; // Name to uint64_t.
+
+    // See core/labelled.h. The functions in this file leave the labelled parts aside.
+    char *labels, *group;
+    bool is_folded;
+    GTree *labelled; // A set of fdotap_recording, or NULL.
 };
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(fdotap_recording, fdotap_recording_free)
 
@@ -145,7 +150,9 @@ void recording_weigh(fdotap_recording *recording, const struct sampling_rate *ra
 
 // Adds a later stretch of the same run. Unlike a merge, this keeps plain counts plain, and gives
 // all of them the mean weight of the two stretches.
-void recording_append(fdotap_recording *run, const fdotap_recording *later);
+void recording_append_part(fdotap_recording *run, const fdotap_recording *later);
+
+void recording_merge_part(fdotap_recording *into, const fdotap_recording *from, uint64_t weight);
 
 // The weights of all binaries together, for counts that compare across binaries. Units are 0.
 struct recording_weights {

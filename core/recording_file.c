@@ -1,6 +1,7 @@
 #include "core/recording_file.h"
 
 #include "core/bytes.h"
+#include "core/labelled.h"
 #include "core/output.h"
 
 #include <xxhash.h>
@@ -12,6 +13,9 @@ enum { MAX_ROWS = 1 << 26, MAX_BINARIES = 1 << 20, MAX_COUNTERS = 1 << 16, MAX_S
 
 // A binary's section is followed by those of its tables.
 enum tag { TAG_RUN = 1, TAG_BINARY, TAG_BRANCHES, TAG_IPS, TAG_ACCESSES, TAG_HEAP };
+
+// The sections after it, up to the next of its kind, are those of a labelled part.
+enum { TAG_LABELS = 9, MAX_PARTS = 1 << 20 };
 
 enum {
     FLAG_EXECUTABLE = 1 << 0,
@@ -141,13 +145,24 @@ static void put_binary(GString *out, const struct recorded_binary *binary) {
     }
 }
 
-GString *recording_encode(const fdotap_recording *recording) {
-    GString *out = g_string_new(MAGIC);
-    put_le32(out, VERSION);
+static void put_part(GString *out, const fdotap_recording *recording) {
+    if (*recording->labels) {
+        size_t start = begin_section(out, (enum tag)TAG_LABELS);
+        put_string(out, recording->labels);
+        end_section(out, start);
+    }
     put_run(out, recording);
     g_autoptr(GPtrArray) binaries = recording_stored_binaries(recording);
     for (size_t i = 0; i < binaries->len; i++)
         put_binary(out, binaries->pdata[i]);
+}
+
+GString *recording_encode(const fdotap_recording *recording) {
+    GString *out = g_string_new(MAGIC);
+    put_le32(out, VERSION);
+    g_autoptr(GPtrArray) parts = recording_parts(recording);
+    for (size_t i = 0; i < parts->len; i++)
+        put_part(out, parts->pdata[i]);
     put_le64(out, XXH3_64bits(out->str, out->len));
     return out;
 }
@@ -165,7 +180,8 @@ static fdotap_error *too_many(const char *what, unsigned limit) {
 
 struct reader {
     uint32_t version;
-    fdotap_recording *recording;
+    fdotap_recording *whole;
+    fdotap_recording *recording;    // The part that sections belong to.
     struct recorded_binary *binary; // The one that tables belong to.
     struct cursor body;             // Of the current section.
     // The field being read, and where in the body it starts. Damage leaves both as they are.
@@ -304,10 +320,23 @@ static fdotap_error *read_table(struct reader *r, const struct table_layout *lay
     return NULL;
 }
 
+static fdotap_error *read_labels(struct reader *r) {
+    const char *labels = cursor_string(field(r, "a set of labels"));
+    require(r, labels && *labels && labels_are_valid(labels));
+    if (r->body.failed)
+        return NULL;
+    r->recording = recording_part(r->whole, labels);
+    r->binary = NULL;
+    return g_tree_nnodes(r->whole->labelled) > MAX_PARTS ? too_many("sets of labels", MAX_PARTS)
+                                                         : NULL;
+}
+
 // Unknown tags, and bytes after the fields that we know, come from a later release and are skipped.
 static fdotap_error *read_section(struct reader *r, uint32_t tag) {
     if (tag == TAG_RUN)
         return read_run(r);
+    if (tag == TAG_LABELS && r->version >= 2)
+        return read_labels(r);
     if (tag == TAG_BINARY)
         return read_binary(r);
     if (tag < TAG_BRANCHES || tag > TAG_HEAP)
@@ -390,7 +419,7 @@ static void weigh_version_1(fdotap_recording *recording) {
 
 fdotap_error *recording_decode(const void *data, size_t size, fdotap_recording **ret) {
     g_autoptr(fdotap_recording) recording = fdotap_recording_new();
-    struct reader r = {.recording = recording};
+    struct reader r = {.whole = recording, .recording = recording};
     TRY(check_frame(data, size, &r.version));
     struct cursor c = cursor_over(data, size - CHECKSUM_SIZE);
     for (cursor_seek(&c, HEADER_SIZE); cursor_left(&c);) {

@@ -2,13 +2,14 @@
 
 #include "collector/import/file_times.h"
 #include "collector/import/perf_data/reader.h"
+#include "core/labelled.h"
 #include "core/recording_file.h"
 
 bool recording_input_recognized(const input *in) {
     return recording_file_recognizes(in->head, in->head_size) || perf_data_recognizes(in);
 }
 
-fdotap_error *recording_load_input(input *in, fdotap_recording **ret) {
+fdotap_error *recording_load_labelled(input *in, fdotap_recording **ret) {
     if (perf_data_recognizes(in))
         return perf_data_load(in, NULL, ret);
     if (!recording_input_recognized(in))
@@ -20,12 +21,20 @@ fdotap_error *recording_load_input(input *in, fdotap_recording **ret) {
     gsize size;
     const void *data = g_bytes_get_data(contents, &size);
     TRY(error_in(recording_decode(data, size, ret), "%s", in->name));
-    file_times_compare(in, NULL, *ret);
+    g_autoptr(GPtrArray) parts = recording_parts(*ret);
+    for (size_t i = 0; i < parts->len; i++)
+        file_times_compare(in, NULL, parts->pdata[i]);
+    return NULL;
+}
+
+fdotap_error *recording_load_input(input *in, fdotap_recording **ret) {
+    TRY(recording_load_labelled(in, ret));
+    recording_flatten(*ret);
     return NULL;
 }
 
 fdotap_error *fdotap_recording_load(const char *path, fdotap_recording **ret) {
     g_autoptr(input) in = NULL;
     TRY(input_open(path, &in));
-    return recording_load_input(in, ret);
+    return recording_load_labelled(in, ret);
 }

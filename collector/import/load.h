@@ -5,4 +5,8 @@
 #include "core/recording.h"
 
 bool recording_input_recognized(const input *in);
+
+fdotap_error *recording_load_labelled(input *in, fdotap_recording **ret);
+
+// The same, with all labelled parts added up.
 fdotap_error *recording_load_input(input *in, fdotap_recording **ret);

@@ -1,6 +1,7 @@
 #include "collector/record/saver.h"
 
 #include "collector/record/rotation.h"
+#include "core/labelled.h"
 #include "core/log.h"
 #include "core/output.h"
 #include "core/thread.h"

@@ -19,6 +19,11 @@ FDOTAP_API fdotap_error *fdotap_recording_load(const char *path, fdotap_recordin
 FDOTAP_API fdotap_error *fdotap_recording_merge(fdotap_recording *into,
                                                 const fdotap_recording *from, uint64_t weight);
 
+// Keeps only the counts whose labels match. `selector` is a NULL-ended list of terms, as --select
+// takes them: "service=web", "namespace!=kube-*".
+FDOTAP_API fdotap_error *fdotap_recording_select(fdotap_recording *recording,
+                                                 const char *const *selector);
+
 // The file appears whole or not at all, readable by its owner only.
 FDOTAP_API fdotap_error *fdotap_recording_save(const fdotap_recording *recording, const char *path);
 

@@ -1,6 +1,7 @@
 #include "tests/support/test.h"
 
 #include "core/bytes.h"
+#include "core/labelled.h"
 #include "core/recording_file.h"
 
 #include <xxhash.h>
