@@ -5,6 +5,7 @@
 #include "cli/llvm_bolt.h"
 #include "cli/optimize/cleanup.h"
 #include "cli/optimize/delivery.h"
+#include "cli/optimize/measuring.h"
 #include "cli/optimize/rewrite.h"
 #include "cli/optimize/summary.h"
 #include "cli/optimize/training.h"
@@ -47,6 +48,7 @@ static fdotap_error *compare_and_conclude(const struct job *job) {
     struct outcome outcome = {
         .subjects = job->subjects,
         .recorded_runs = job->recorded_runs,
+        .training = job->training,
         .recordings = {[ORIGINAL] = job->training},
     };
     if (job->options->skips_comparison)
@@ -57,12 +59,23 @@ static fdotap_error *compare_and_conclude(const struct job *job) {
         .command = job->command,
         .binaries = binaries,
         .rounds = job->options->runs,
-        .recorded_runs = job->recorded_runs,
     };
     struct timing timing;
-    g_autoptr(fdotap_recording) recording = NULL;
-    TRY(compare(&request, &timing, &recording));
-    outcome.recordings[OPTIMIZED] = recording;
+    TRY(compare(&request, &timing));
+    struct measuring_request measuring = {
+        .command = job->command,
+        .binaries = binaries,
+        .subjects = job->subjects,
+        .training = job->training,
+        .training_runs = job->recorded_runs,
+    };
+    fdotap_recording *recordings[SIDES];
+    fdotap_error *err = measure_sides(&measuring, recordings);
+    g_autoptr(fdotap_recording) before = recordings[ORIGINAL];
+    g_autoptr(fdotap_recording) after = recordings[OPTIMIZED];
+    TRY(err);
+    outcome.recordings[ORIGINAL] = before;
+    outcome.recordings[OPTIMIZED] = after;
     outcome.timing = &timing;
     outcome.behaviour = runner_behaviour(job->command);
     return conclude(job, &outcome);

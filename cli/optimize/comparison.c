@@ -58,16 +58,10 @@ static fdotap_error *time_and_judge(const struct comparison_request *request, st
     return behaviour_judge(runner_behaviour(request->command));
 }
 
-fdotap_error *compare(const struct comparison_request *request, struct timing *ret_timing,
-                      fdotap_recording **ret_recording) {
-    fdotap_error *err = time_and_judge(request, ret_timing);
+fdotap_error *compare(const struct comparison_request *request, struct timing *ret) {
+    fdotap_error *err = time_and_judge(request, ret);
     if (err && err->code == FDOTAP_ERR_MISMATCH)
         error_with_hint(err, "nothing was written; if the difference is harmless, as a printed "
                              "date is, give --no-compare");
-    TRY(err);
-    for (unsigned run = 1; run <= request->recorded_runs; run++) {
-        log_progress("recording the new binary: run %u of %u", run, request->recorded_runs);
-        TRY(runner_record(request->command, request->binaries, ret_recording));
-    }
-    return substitution_verify(request->binaries, *ret_recording);
+    return err;
 }

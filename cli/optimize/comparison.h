@@ -1,4 +1,4 @@
-// Runs the old and the new binaries in turns, and records the new ones.
+// Runs the old and the new binaries in turns, for their times and their behaviour.
 #pragma once
 
 #include "cli/optimize/runner.h"
@@ -17,9 +17,7 @@ struct comparison_request {
     runner *command;
     const substitution *binaries;
     unsigned rounds; // 0 to choose by how long the first round takes.
-    unsigned recorded_runs;
 };
 
-// Fails if the new binaries behave differently, or do not run. The findings are in the runner.
-fdotap_error *compare(const struct comparison_request *request, struct timing *ret_timing,
-                      fdotap_recording **ret_recording);
+// Fails if the new binaries behave differently. The findings are in the runner.
+fdotap_error *compare(const struct comparison_request *request, struct timing *ret);

@@ -200,21 +200,19 @@ static char **optimized_command(const substitution *binaries) {
     return command;
 }
 
-fdotap_error *runner_record(runner *self, const substitution *binaries, fdotap_recording **total) {
+fdotap_error *runner_record(runner *self, const substitution *binaries, enum side side,
+                            fdotap_recording **ret) {
     g_auto(child_setup) setup = CHILD_SETUP_EMPTY;
-    TRY(start_later_run(self, binaries, OPTIMIZED, &setup));
+    TRY(start_later_run(self, binaries, side, &setup));
+    if (side == ORIGINAL) // Outside a namespace, the recorder finds it at its path.
+        setup.binaries = NULL;
     g_auto(GStrv) command =
-        binaries ? optimized_command(binaries) : g_strdupv(self->options->command);
-    g_autoptr(fdotap_recording) recording = NULL;
+        side == OPTIMIZED ? optimized_command(binaries) : g_strdupv(self->options->command);
     struct ending ending;
     fdotap_set_log_handler(NULL, NULL); // The first run has said it all.
-    fdotap_error *err = record(self, command, &setup, &ending, &recording);
+    fdotap_error *err = record(self, command, &setup, &ending, ret);
     messages_start();
-    TRY(err);
-    if (*total)
-        return fdotap_recording_merge(*total, recording, 1);
-    *total = g_steal_pointer(&recording);
-    return NULL;
+    return err;
 }
 
 // False if it had to be killed. Kernels before 5.3 have no descriptor to wait on, and so no limit.

@@ -17,9 +17,9 @@ aspect_array *runner_behaviour(const runner *self);
 
 fdotap_error *runner_record_first(runner *self, fdotap_recording **ret);
 
-// Records another run into `*total`, which may start as NULL. Without a substitution it is a run
-// of the original, and with one of the optimized side.
-fdotap_error *runner_record(runner *self, const substitution *binaries, fdotap_recording **total);
+// Records another run. `binaries` may be NULL for the original.
+fdotap_error *runner_record(runner *self, const substitution *binaries, enum side side,
+                            fdotap_recording **ret);
 
 // A run that passes the limit, unless that is 0, is killed and is FDOTAP_ERR_MISMATCH.
 fdotap_error *runner_time(runner *self, const substitution *binaries, enum side side,

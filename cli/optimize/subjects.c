@@ -239,6 +239,16 @@ fdotap_error *subjects_choose(const optimize_options *options, const fdotap_reco
     return has_work ? NULL : nothing_to_optimize(options, recording);
 }
 
+GPtrArray *subjects_new_files(const GPtrArray *subjects) {
+    GPtrArray *files = g_ptr_array_new();
+    for (size_t i = 0; i < subjects->len; i++) {
+        const struct subject *subject = subjects->pdata[i];
+        if (subject->optimized)
+            g_ptr_array_add(files, subject->optimized);
+    }
+    return files;
+}
+
 GPtrArray *subject_links(const struct subject *subject) {
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *directory = g_path_get_dirname(subject->real_path);

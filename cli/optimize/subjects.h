@@ -29,6 +29,9 @@ const struct recorded_binary *samples_in(const fdotap_recording *recording, cons
 const struct recorded_binary *subjects_busiest(const GPtrArray *subjects,
                                                const fdotap_recording *recording);
 
+// The optimized files (elf_file, borrowed).
+GPtrArray *subjects_new_files(const GPtrArray *subjects);
+
 // The names of the symbolic links that lead to the original from its own folder, such as a
 // library's soname.
 GPtrArray *subject_links(const struct subject *subject);

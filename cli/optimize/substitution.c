@@ -204,16 +204,22 @@ static fdotap_error *ran_the_original(const substitution *self, const struct sub
                            "name that copy with --binary, or give --no-compare");
 }
 
-fdotap_error *substitution_verify(const substitution *self, fdotap_recording *recording) {
+void substitution_identify(const substitution *self, fdotap_recording *recording) {
+    for (size_t i = 0; !self->refusal && i < self->subjects->len; i++) {
+        const struct subject *subject = self->subjects->pdata[i];
+        if (subject->is_copied)
+            continue;
+        struct binary_id id = elf_file_id(subject->optimized);
+        recording_identify(recording, subject->real_path, &id);
+    }
+}
+
+fdotap_error *substitution_verify(const substitution *self, const fdotap_recording *recording) {
     bool any_ran = false;
     for (size_t i = 0; i < self->subjects->len; i++) {
         const struct subject *subject = self->subjects->pdata[i];
         if (subject->is_copied)
             continue;
-        // The recorder cannot look into the namespace of a process that has already ended.
-        struct binary_id id = elf_file_id(subject->optimized);
-        if (!self->refusal)
-            recording_identify(recording, subject->real_path, &id);
         bool new_ran = samples_in(recording, subject->optimized);
         bool old_ran = samples_in(recording, subject->original);
         if (old_ran && !new_ran)

@@ -31,5 +31,9 @@ void substitution_set_environment(const substitution *self, enum side side);
 // Call it in the child, between fork and exec. False, with errno, if it fails.
 bool substitution_enter(const substitution *self, enum side side);
 
-// Completes a recording of the optimized side, and checks in it that the new binaries ran.
-fdotap_error *substitution_verify(const substitution *self, fdotap_recording *recording);
+// For a recording of the optimized side: names the new binaries where the recorder could not, as it
+// cannot look into the namespace of a process that has already ended.
+void substitution_identify(const substitution *self, fdotap_recording *recording);
+
+// Checks in such a recording that the new binaries ran.
+fdotap_error *substitution_verify(const substitution *self, const fdotap_recording *recording);

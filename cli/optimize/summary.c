@@ -54,7 +54,7 @@ static json_t *subject_to_json(const struct outcome *outcome, const struct subje
         lines[side] = hot ? (double)hot->lines : NAN;
         pages[side] = hot ? (double)hot->pages : NAN;
     }
-    const fdotap_recording *training = outcome->recordings[ORIGINAL];
+    const fdotap_recording *training = outcome->training;
     struct verdict verdict = verdict_of(training, samples_in(training, subject->original));
     json_object_set_new(object, "verdict", verdict_to_json(&verdict));
     json_object_set_new(object, "hot_lines", pair_of(lines[ORIGINAL], lines[OPTIMIZED], true));
@@ -90,12 +90,7 @@ static json_t *behaviour_to_json(const aspect_array *aspects) {
 }
 
 fdotap_error *summary_make(const struct outcome *outcome, json_t **ret) {
-    g_autoptr(GPtrArray) files = g_ptr_array_new();
-    for (size_t i = 0; i < outcome->subjects->len; i++) {
-        const struct subject *subject = outcome->subjects->pdata[i];
-        if (subject->optimized)
-            g_ptr_array_add(files, subject->optimized);
-    }
+    g_autoptr(GPtrArray) files = subjects_new_files(outcome->subjects);
     g_autoptr(layout) before = NULL;
     g_autoptr(layout) after = NULL;
     TRY(layout_measure(outcome->recordings[ORIGINAL], files, &before));

@@ -9,6 +9,7 @@
 struct outcome {
     const GPtrArray *subjects;
     unsigned recorded_runs;
+    const fdotap_recording *training;
     const fdotap_recording *recordings[SIDES];
     // These and the second recording are NULL if nothing was compared.
     const struct timing *timing;

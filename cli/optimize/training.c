@@ -35,7 +35,9 @@ static fdotap_error *record_enough(runner *command, const GPtrArray *subjects,
                                    fdotap_recording *recording, unsigned *runs) {
     for (; wants_more(recording, binary_to_judge(recording, subjects), *runs); ++*runs) {
         log_progress("recording: run %u", *runs + 1);
-        TRY(runner_record(command, NULL, &recording));
+        g_autoptr(fdotap_recording) run = NULL;
+        TRY(runner_record(command, NULL, ORIGINAL, &run));
+        TRY(fdotap_recording_merge(recording, run, 1));
     }
     return NULL;
 }

@@ -82,7 +82,7 @@ def _without_debug_information(binary: bytes) -> bytes:
     return binary[:start] + names + binary[start + size :]
 
 
-def _counts_of(command: Command, valgrind_tool: str, *options: str) -> bytes:
+def valgrind_counts(command: Command, valgrind_tool: str, *options: str) -> bytes:
     with tempfile.TemporaryDirectory() as directory:
         binary, counts = Path(directory, "program"), Path(directory, "counts")
         binary.write_bytes(_without_debug_information(Path(command[0]).read_bytes()))
@@ -100,16 +100,10 @@ def taken_branches(command: Command) -> int:
     with cache_entry(f"taken-branches/{key.hexdigest()[:20]}") as cached:
         if not cached.exists():
             options = ("--collect-jumps=yes", "--dump-instr=yes", "--skip-plt=no")
-            counts = _counts_of(command, "callgrind", *options)
+            counts = valgrind_counts(command, "callgrind", *options)
             taken = re.findall(rb"^(?:jump|jcnd|calls)=(\d+)", counts, re.M)
             cached.write_text(str(sum(map(int, taken))))
         return int(cached.read_text())
-
-
-def instructions(command: Command) -> int:
-    """Of the whole process, by cachegrind."""
-    counts = _counts_of(command, "cachegrind", "--cache-sim=no")
-    return int(re.findall(rb"^summary: (\d+)", counts, re.M)[0])
 
 
 def native_ns_per_instruction(subject: Subject) -> float:
@@ -119,6 +113,7 @@ def native_ns_per_instruction(subject: Subject) -> float:
     # The folder of a cached build is named after its content.
     with cache_entry(f"instructions/{binary.parent.name}-{command[-1]}") as cached:
         if not cached.exists():
-            cached.write_text(str(instructions(command)))
+            counts = valgrind_counts(command, "cachegrind", "--cache-sim=no")
+            cached.write_bytes(re.findall(rb"^summary: (\d+)", counts, re.M)[0])
         count = int(cached.read_text())
     return statistics.median(measure(command).seconds for _ in range(3)) * 1e9 / count

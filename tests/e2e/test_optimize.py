@@ -96,8 +96,10 @@ def test_from_command_to_compared_binary(app):
     assert run("./fast", input="ab").stdout.split()[1] == result.stdout.split()[1]
 
 
-def test_json_has_the_taken_branches_that_the_code_implies(app):
-    result = optimize("-o", "fast", "--runs", 2, "--mode", "lookahead", "--json", "./app")
+def test_json_has_the_taken_branches_that_the_code_implies():
+    tool("llvm-bolt")
+    install(RELOCATIONS, "-DTURNS=80000000")
+    result = optimize("-o", "fast", "--runs", 2, "--overhead", 60, "--json", "./app")
     found = json.loads(result.stdout)
     assert result.stderr.count("./app ") == 1
     # Each turn of the loop takes a call and a jump back. The old code jumps in `step` as well.
