@@ -2,6 +2,7 @@
 #include "cli/record.h"
 
 #include "collector/system/target.h"
+#include "core/labelled.h"
 #include "core/log.h"
 #include "writer/converter.h"
 
@@ -23,6 +24,11 @@ enum {
     KEY_ROTATE,
     KEY_OUTPUT_DIR,
     KEY_MAX_DISK,
+    KEY_MAX_CACHE,
+    KEY_METRICS,
+    KEY_LABEL,
+    KEY_SELECT,
+    KEY_HOST_ROOT,
 };
 
 static const struct argp_option flags[] = {
@@ -33,6 +39,8 @@ static const struct argp_option flags[] = {
     {"only-command", KEY_ONLY_COMMAND, "PATTERN", 0, "Only processes of such a name (repeatable)"},
     {"only-binary", KEY_ONLY_BINARY, "PATTERN", 0,
      "Only binaries of such a path or base name (repeatable)"},
+    {"select", KEY_SELECT, "KEY=VALUE", 0,
+     "Only processes with such a label, such as namespace=shop (repeatable)"},
     {"duration", KEY_DURATION, "SECONDS", 0, "Stop after this long. A command runs on"},
     {.doc = "How to sample:", .group = 2},
     {"mode", KEY_MODE, "MODE", 0, "auto (default), hardware, lookahead or timer"},
@@ -58,6 +66,11 @@ static const struct argp_option flags[] = {
     {"rotate", KEY_ROTATE, "SECONDS", 0, "Start a new recording this often"},
     {"output-dir", KEY_OUTPUT_DIR, "DIR", 0, "The folder for rotated recordings"},
     {"max-disk", KEY_MAX_DISK, "SIZE", 0, "Remove the oldest of them past this size (default 1G)"},
+    {"label", KEY_LABEL, "KEY=VALUE", 0, "Say what is recorded, such as service=web (repeatable)"},
+    {"host-root", KEY_HOST_ROOT, "DIR", 0, "Read the names of pods from DIR/var/log (default /)"},
+    {"max-cache", KEY_MAX_CACHE, "SIZE", 0,
+     "Keep at most this much of binaries that have no lasting path (default 8G)"},
+    {"metrics", KEY_METRICS, "FILE", 0, "Keep the recorder's health here, for Prometheus"},
     {0},
 };
 
@@ -67,7 +80,7 @@ static const struct argp_option flags[] = {
 typedef struct request {
     struct fdotap_record_options options;
     GArray *pids;
-    GPtrArray *commands, *binaries;
+    GPtrArray *commands, *binaries, *labels, *selector;
     fdotap_converter *converter;
 } request;
 
@@ -75,6 +88,8 @@ static void request_clear(request *self) {
     g_array_unref(self->pids);
     g_ptr_array_unref(self->commands);
     g_ptr_array_unref(self->binaries);
+    g_ptr_array_unref(self->labels);
+    g_ptr_array_unref(self->selector);
     fdotap_converter_free(self->converter);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(request, request_clear)
@@ -207,6 +222,23 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         g_ptr_array_add(self->binaries, text);
         options->only_binaries = (const char *const *)self->binaries->pdata;
         break;
+    case KEY_SELECT:
+        g_ptr_array_add(self->selector, text);
+        options->select = (const char *const *)self->selector->pdata;
+        break;
+    case KEY_LABEL:
+        g_ptr_array_add(self->labels, text);
+        options->labels = (const char *const *)self->labels->pdata;
+        break;
+    case KEY_HOST_ROOT:
+        options->host_root = text;
+        break;
+    case KEY_METRICS:
+        options->metrics = text;
+        break;
+    case KEY_MAX_CACHE:
+        options->cache_limit = parse_size(state, "--max-cache", text);
+        break;
     case KEY_DURATION:
         options->duration = parse_real(state, "--duration", text, LEAST_SECONDS, MOST_SECONDS);
         break;
@@ -252,6 +284,8 @@ fdotap_error *command_record(int argc, char **argv, int *ret_status) {
         .pids = g_array_new(true, true, sizeof(int32_t)),
         .commands = g_ptr_array_new_null_terminated(0, NULL, true),
         .binaries = g_ptr_array_new_null_terminated(0, NULL, true),
+        .labels = g_ptr_array_new_null_terminated(0, NULL, true),
+        .selector = g_ptr_array_new_null_terminated(0, NULL, true),
         .converter = fdotap_converter_new(),
     };
     const struct argp_child children[] = {{output_options_parser(), .group = 5}, {0}};
@@ -286,6 +320,8 @@ fdotap_error *command_record(int argc, char **argv, int *ret_status) {
     g_autoptr(fdotap_recording) recording = NULL;
     fdotap_error *err = fdotap_record(options, &result, &recording);
     record_signals_release();
+    if (recording)
+        recording_flatten(recording);
     if (!err && converter_has_outputs(self.converter))
         err = write_profiles(&self, recording);
     if (recording)

@@ -13,7 +13,7 @@ static fdotap_error *check_paths(const fdotap_converter *converter,
     if (options->rotate_directory)
         return error_with_hint(error_new(FDOTAP_ERR_USAGE, "--rotate writes recordings only"),
                                "make profiles from them with 'fdotap convert'");
-    const char *kept[] = {options->output, options->perf_data, program,
+    const char *kept[] = {options->output, options->perf_data, options->metrics, program,
                           converter_option(converter, OPTION_BINARY)};
     for (size_t i = 0; i < G_N_ELEMENTS(kept); i++)
         if (kept[i] && converter_overwrites(converter, kept[i]))
@@ -64,7 +64,7 @@ fdotap_error *record_check_outputs(const fdotap_converter *converter,
     if (binary)
         return readiness_check(converter, binary, with_heap);
     // A filter may leave the command out, and with a target that runs, any program may be busiest.
-    if (!program || options->only_binaries || options->only_commands)
+    if (!program || options->only_binaries || options->only_commands || options->select)
         return NULL;
     return check_command(converter, options->command[0], program, with_heap);
 }

@@ -10,5 +10,8 @@ char *binary_cache_directory(void);
 // Where the copy is, if there is one.
 char *binary_cache_path(const char *directory, const struct binary_id *id);
 
-// Copies the file, unless the cache has it. Refuses a directory that another user controls.
-fdotap_error *binary_cache_store(const char *directory, const struct binary_id *id, int fd);
+// Copies the file, unless the cache has it. Refuses a directory that another user controls. The
+// copies that were stored or offered longest ago are removed first, so that all fit in `limit`
+// bytes.
+fdotap_error *binary_cache_store(const char *directory, uint64_t limit, const struct binary_id *id,
+                                 int fd);

@@ -184,6 +184,15 @@ fdotap_recording *recording_sum_of(const GPtrArray *parts) {
     return sum;
 }
 
+const fdotap_recording *recording_plain(const fdotap_recording *recording,
+                                        fdotap_recording **ret_copy) {
+    if (!recording->labelled)
+        return recording;
+    g_autoptr(GPtrArray) parts = recording_parts(recording);
+    *ret_copy = recording_sum_of(parts);
+    return *ret_copy;
+}
+
 void recording_flatten(fdotap_recording *recording) {
     if (!recording->labelled)
         return;

@@ -35,6 +35,10 @@ bool recording_select(fdotap_recording *recording, const char *const *selector);
 // Adds all parts to the outer recording, and forgets their labels.
 void recording_flatten(fdotap_recording *recording);
 
+// The recording itself if it is plain, else a flattened copy, which `*ret_copy` then owns.
+const fdotap_recording *recording_plain(const fdotap_recording *recording,
+                                        fdotap_recording **ret_copy);
+
 // A plain recording with the sum of `parts` (fdotap_recording), less their own parts.
 fdotap_recording *recording_sum_of(const GPtrArray *parts);
 

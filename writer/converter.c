@@ -136,10 +136,9 @@ fdotap_error *fdotap_converter_run(const fdotap_converter *converter,
                                    const fdotap_recording *recording) {
     if (!converter_has_outputs(converter))
         return error_new(FDOTAP_ERR_USAGE, "no output was asked for");
-    g_autoptr(GPtrArray) parts = recording_parts(recording);
-    g_autoptr(fdotap_recording) sum = parts->len > 1 ? recording_sum_of(parts) : NULL;
+    g_autoptr(fdotap_recording) copy = NULL;
     g_autoptr(writer_job) job = NULL;
-    TRY(conversion_choose(sum ?: recording, converter->options, &job));
+    TRY(conversion_choose(recording_plain(recording, &copy), converter->options, &job));
     return outputs_write(job, converter->outputs);
 }
 

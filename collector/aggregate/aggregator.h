@@ -11,6 +11,7 @@ struct aggregator_options {
     bool is_live;
     // Where to keep copies of sampled binaries that `convert` could not find by path. Or NULL.
     const char *cache_directory;
+    uint64_t cache_limit; // In bytes.
     // Path to struct binary_id, for mappings that carry no build id. Borrowed; or NULL.
     GHashTable *build_ids;
 };

@@ -11,6 +11,7 @@ enum { MOST_WAITING = 256 };
 
 struct binary_copier {
     const char *directory;
+    uint64_t limit;
     GAsyncQueue *waiting; // struct copy. The copier itself, in place of one, ends the thread.
     GThread *thread;
 };
@@ -34,8 +35,9 @@ static bool is_at_its_path(const struct copy *copy) {
 static void make_copy(const binary_copier *self, struct copy *copy) {
     // The file may have been overwritten in place since it ran.
     if (!is_at_its_path(copy) && has_id(copy->file, &copy->id))
-        log_survived(error_in(binary_cache_store(self->directory, &copy->id, copy->file->fd),
-                              "cannot keep a copy of %s", copy->file->path));
+        log_survived(
+            error_in(binary_cache_store(self->directory, self->limit, &copy->id, copy->file->fd),
+                     "cannot keep a copy of %s", copy->file->path));
     elf_file_free(copy->file);
     g_free(copy);
 }
@@ -47,9 +49,9 @@ static void *make_copies(void *argument) {
     return NULL;
 }
 
-binary_copier *binary_copier_new(const char *directory) {
+binary_copier *binary_copier_new(const char *directory, uint64_t limit) {
     binary_copier *self = g_new(binary_copier, 1);
-    *self = (binary_copier){.directory = directory, .waiting = g_async_queue_new()};
+    *self = (binary_copier){.directory = directory, .limit = limit, .waiting = g_async_queue_new()};
     return self;
 }
 

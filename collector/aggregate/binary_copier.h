@@ -7,7 +7,7 @@
 typedef struct binary_copier binary_copier;
 
 // `directory` must outlive the copier. No thread starts before the first copy.
-binary_copier *binary_copier_new(const char *directory);
+binary_copier *binary_copier_new(const char *directory, uint64_t limit);
 
 // Waits for the copies that are under way. Accepts NULL.
 void binary_copier_free(binary_copier *self);

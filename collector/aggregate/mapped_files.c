@@ -37,7 +37,9 @@ mapped_files *mapped_files_new(fdotap_recording *recording,
         .options = options,
         .by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_file),
         .learned_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-        .copier = options->cache_directory ? binary_copier_new(options->cache_directory) : NULL,
+        .copier = options->cache_directory
+                      ? binary_copier_new(options->cache_directory, options->cache_limit)
+                      : NULL,
         .sweep_at = SWEEP_MARGIN,
     };
     return files;

@@ -2,6 +2,7 @@
 
 #include "collector/filter.h"
 #include "collector/system/procfs.h"
+#include "collector/system/workload.h"
 #include "core/array.h"
 #include "core/clock.h"
 #include "core/numbers.h"
@@ -129,7 +130,8 @@ struct snapshot *snapshots_take(snapshots *table, pid_t pid) {
     if (!taken->mappings->count)
         return NULL;
     g_array_sort(&taken->mappings->raw, compare_starts);
-    taken->is_wanted = reading.has_wanted_name && reading.has_wanted_binary;
+    taken->is_wanted = reading.has_wanted_name && reading.has_wanted_binary &&
+                       workload_is_selected(table->settings->options, pid);
     taken->cost = thread_cpu_ns() - start;
 
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);

@@ -10,7 +10,7 @@
 struct snapshot {
     uint64_t serial; // No two of a table have the same.
     uint64_t time, cost;
-    bool is_wanted; // By the filter.
+    bool is_wanted; // By the filter and the selector.
     GPtrArray *events;
     union listed_mapping_array *mappings;
 };

@@ -76,6 +76,8 @@ static fdotap_error *lookahead_create(const struct fdotap_record_options *option
         .reports_processes = !has_heap || options->flags & FDOTAP_RECORD_BLIND_STOP,
         .only_commands = unless_empty(options->only_commands),
         .only_binaries = unless_empty(options->only_binaries),
+        .options = options,
+        .is_filtered = unless_empty(options->only_commands) || unless_empty(options->only_binaries) || unless_empty(options->select),
     };
     self->base.reports_processes = self->settings.reports_processes;
     *ret = &self->base;

@@ -1,8 +1,9 @@
-// The record loop: sources -> ordering -> set-id watch -> filter -> [perf.data] -> aggregator ->
-// saver.
-#include "collector/aggregate/aggregator.h"
+// The record loop: sources -> ordering -> set-id watch -> label tracker -> filter -> [perf.data] ->
+// [health] -> label router -> aggregators -> saver.
 #include "collector/aggregate/ordering.h"
 #include "collector/filter.h"
+#include "collector/record/health.h"
+#include "collector/record/label_tracker.h"
 #include "collector/record/options.h"
 #include "collector/record/perf_data_writer.h"
 #include "collector/record/saver.h"
@@ -13,6 +14,7 @@
 #include "collector/system/kernel_version.h"
 #include "core/binary_cache.h"
 #include "core/clock.h"
+#include "core/labelled.h"
 #include "core/log.h"
 #include "core/options.h"
 #include "core/output.h"
@@ -40,11 +42,13 @@ enum {
 typedef struct recorder {
     struct event_sink intake;
     struct fdotap_record_options options;
-    char *cache_directory;
+    char *cache_directory, *labels;
+    health *metrics;
     saver *saved;
-    aggregator *counts;
+    label_router *counts;
     perf_data_writer *raw;
     filter *wanted;
+    label_tracker *tracker;
     set_id_watch *set_id;
     ordering *order;
     sources *all;
@@ -64,11 +68,14 @@ static void recorder_clear(recorder *self) {
     target_free(self->watched);
     ordering_free(self->order);
     set_id_watch_free(self->set_id);
+    label_tracker_free(self->tracker);
     filter_free(self->wanted);
     perf_data_writer_free(self->raw);
-    aggregator_free(self->counts);
+    label_router_free(self->counts);
     saver_free(self->saved);
+    health_free(self->metrics);
     g_free(self->cache_directory);
+    g_free(self->labels);
     g_free(self->facts.closed_program);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(recorder, recorder_clear)
@@ -92,19 +99,25 @@ static void take_event(struct event_sink *sink, const struct event *event) {
 
 static fdotap_error *open_pipeline(recorder *self) {
     const struct fdotap_record_options *options = &self->options;
-    TRY(saver_new(options, &self->saved));
+    TRY(labels_parse(options->labels, &self->labels));
     self->cache_directory = g_strdup(options->cache_directory) ?: binary_cache_directory();
-    self->counts = aggregator_new(&(struct aggregator_options){
+    struct aggregator_options counting = {
         .is_live = true,
         .cache_directory = self->cache_directory,
-    });
-    struct event_sink *sink = aggregator_sink(self->counts);
+        .cache_limit = options->cache_limit,
+    };
+    self->counts = label_router_new(&counting, self->labels);
+    TRY(health_new(options->metrics, label_router_sink(self->counts), &self->metrics));
+    TRY(saver_new(options, self->metrics, &self->saved));
+    struct event_sink *sink = health_sink(self->metrics);
     if (options->perf_data) {
         TRY(perf_data_writer_open(options->perf_data, sink, &self->raw));
         sink = perf_data_writer_sink(self->raw);
     }
     self->wanted = filter_new(options->only_commands, options->only_binaries, sink);
-    self->set_id = set_id_watch_new(filter_sink(self->wanted));
+    self->tracker =
+        label_tracker_new(options, self->labels, self->counts, filter_sink(self->wanted));
+    self->set_id = set_id_watch_new(label_tracker_sink(self->tracker));
     self->order = ordering_new(set_id_watch_sink(self->set_id), ORDERING_MEMORY);
     return NULL;
 }
@@ -140,12 +153,14 @@ static fdotap_error *start(recorder *self) {
         TRY(launch_new(options->command[0], &command));
         TRY(protect_program(command->program, options->output));
         TRY(protect_program(command->program, options->perf_data));
+        TRY(protect_program(command->program, options->metrics));
         self->command_id = id_of_program(command->program);
     }
     TRY(open_pipeline(self));
     TRY(sources_create(options, command, &self->all));
     TRY(target_open(options, command, &self->watched));
     TRY(offer_timer(sources_open(self->all, self->watched), options));
+    TRY(health_start(self->metrics));
     self->facts.has_cpu_times = target_cpu_times(self->watched, &self->first_cpu_times);
     self->start = self->last_take = self->last_round = monotonic_ns();
     return target_release(self->watched);
@@ -156,11 +171,13 @@ static double elapsed_seconds(const recorder *self) {
 }
 
 static fdotap_recording *take_counts(recorder *self, uint64_t now, bool is_last) {
-    fdotap_recording *interval = aggregator_take(self->counts, is_last);
-    if (self->command_id.size)
-        recording_mark_command(interval, &self->command_id);
-    interval->modes |= self->modes | sources_modes(self->all);
-    recording_count(interval, COUNTER_DURATION, now - self->last_take);
+    struct stretch stretch = {.modes = self->modes | sources_modes(self->all),
+                              .duration = now - self->last_take,
+                              .is_last = is_last};
+    fdotap_recording *interval = label_router_take(self->counts, &stretch);
+    g_autoptr(GPtrArray) parts = recording_parts(interval);
+    for (size_t i = 0; self->command_id.size && i < parts->len; i++)
+        recording_mark_command(parts->pdata[i], &self->command_id);
     self->last_take = now;
     return interval;
 }
@@ -274,10 +291,11 @@ static fdotap_error *end_round_if_due(recorder *self) {
     self->last_round = now;
     self->prompt_rounds -= self->prompt_rounds > 0;
     ordering_end_round(self->order);
+    label_tracker_sweep(self->tracker);
     if (saver_is_due(self->saved, elapsed_seconds(self))) {
         // A rotated file is never replaced, so it gets a heap block only once that has ended.
         fdotap_recording *live_blocks =
-            self->options.rotate_directory ? NULL : aggregator_preview_heap(self->counts);
+            self->options.rotate_directory ? NULL : label_router_preview_heap(self->counts);
         saver_add(self->saved, take_counts(self, now, false), live_blocks);
     }
     show_progress(self);
@@ -369,7 +387,8 @@ static fdotap_error *finish(recorder *self, fdotap_error *failure, fdotap_record
     gather_facts(self);
     fdotap_error *unsaved = save_all(self, take_counts(self, end, true));
     g_autoptr(fdotap_recording) recording = saver_take_result(self->saved);
-    shortfall_warn(recording, &self->facts);
+    g_autoptr(fdotap_recording) copy = NULL;
+    shortfall_warn(recording_plain(recording, &copy), &self->facts);
     if (failure) {
         log_survived(unsaved);
         return failure;

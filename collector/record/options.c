@@ -1,12 +1,14 @@
 #include "collector/record/options.h"
 
 #include "collector/perf/event_names.h"
+#include "core/labels.h"
 #include "core/log.h"
 #include "core/options.h"
 #include "core/output.h"
 
 enum { HEAP_OVERHEAD = 30, COMMAND_OVERHEAD = 10, ATTACHED_OVERHEAD = 2, CHECKPOINT_SECONDS = 30 };
 #define DEFAULT_DISK_LIMIT (UINT64_C(1) << 30)
+#define DEFAULT_CACHE_LIMIT (UINT64_C(8) << 30)
 
 static fdotap_error *misuse(const char *message, const char *hint) {
     return error_with_hint(error_new(FDOTAP_ERR_USAGE, "%s", message), "%s", hint);
@@ -66,6 +68,14 @@ static fdotap_error *check_files(const struct fdotap_record_options *options) {
         return misuse("--rotate writes only into its folder", "leave out -o and --perf-data");
     if (options->output && options->perf_data && paths_collide(options->output, options->perf_data))
         return misuse("-o and --perf-data name the same file", "give each its own");
+    const char *others[] = {options->output, options->perf_data};
+    for (size_t i = 0; options->metrics && i < G_N_ELEMENTS(others); i++)
+        if (others[i] && paths_collide(options->metrics, others[i]))
+            return misuse("--metrics names the same file as another output", "give each its own");
+    if (options->host_root && !g_file_test(options->host_root, G_FILE_TEST_IS_DIR))
+        return error_with_hint(
+            error_new(FDOTAP_ERR_NOT_FOUND, "--host-root %s is not a folder", options->host_root),
+            "name the folder below which the host's /var/log is mounted");
     return NULL;
 }
 
@@ -84,11 +94,14 @@ fdotap_error *record_options_resolve(const struct fdotap_record_options *given,
     TRY(check_target(ret));
     TRY(check_sampling(ret));
     TRY(check_files(ret));
+    TRY(selector_check(ret->select));
     if (!ret->overhead)
         ret->overhead = default_overhead(ret);
     if (!ret->checkpoint_interval)
         ret->checkpoint_interval = CHECKPOINT_SECONDS;
     if (!ret->disk_limit)
         ret->disk_limit = DEFAULT_DISK_LIMIT;
+    if (!ret->cache_limit)
+        ret->cache_limit = DEFAULT_CACHE_LIMIT;
     return NULL;
 }

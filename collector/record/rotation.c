@@ -61,15 +61,20 @@ static uint64_t own_file_size(const char *path) {
 }
 
 fdotap_error *rotation_write(const char *directory, uint64_t limit,
-                             const fdotap_recording *recording) {
+                             const fdotap_recording *recording, struct save_outcome *ret) {
     g_autoptr(GPtrArray) earlier = own_recordings(directory);
     g_autofree char *path = next_path(directory);
     TRY(fdotap_recording_save(recording, path));
     uint64_t used = own_file_size(path);
+    ret->kept_bytes = used;
     for (size_t i = 0; i < earlier->len; i++) {
         uint64_t size = own_file_size(earlier->pdata[i]);
         used += size;
-        if (size && used > limit && unlink(earlier->pdata[i]) != 0 && errno != ENOENT)
+        if (!size || used <= limit)
+            ret->kept_bytes += size;
+        else if (unlink(earlier->pdata[i]) == 0)
+            ret->removed++;
+        else if (errno != ENOENT)
             log_survived(error_from_errno(errno, "cannot remove %s", (char *)earlier->pdata[i]));
     }
     return NULL;

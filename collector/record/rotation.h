@@ -2,11 +2,11 @@
 // can share a store. Only files of that form and of this host are ever counted or removed.
 #pragma once
 
-#include "core/recording.h"
+#include "collector/record/health.h"
 
 // Creates the folder, for its owner only, and checks that files can be written there.
 fdotap_error *rotation_prepare(const char *directory);
 
 // Adds a recording, then removes the oldest until the rest fit in `limit` bytes. The new one stays.
 fdotap_error *rotation_write(const char *directory, uint64_t limit,
-                             const fdotap_recording *recording);
+                             const fdotap_recording *recording, struct save_outcome *ret);

@@ -13,6 +13,7 @@
 
 struct saver {
     const struct fdotap_record_options *options;
+    health *metrics;
     double next_due; // Infinite if nothing is written before the end.
     GThread *writer;
     atomic_bool is_writing;
@@ -30,7 +31,7 @@ static bool is_stream(const char *path) {
            (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
-fdotap_error *saver_new(const struct fdotap_record_options *options, saver **ret) {
+fdotap_error *saver_new(const struct fdotap_record_options *options, health *metrics, saver **ret) {
     double first_due = INFINITY;
     if (options->rotate_directory) {
         TRY(rotation_prepare(options->rotate_directory));
@@ -40,7 +41,10 @@ fdotap_error *saver_new(const struct fdotap_record_options *options, saver **ret
         first_due = MIN(1, options->checkpoint_interval);
     }
     *ret = g_new(saver, 1);
-    **ret = (saver){.options = options, .next_due = first_due, .totals = fdotap_recording_new()};
+    **ret = (saver){.options = options,
+                    .metrics = metrics,
+                    .next_due = first_due,
+                    .totals = fdotap_recording_new()};
     return NULL;
 }
 
@@ -91,21 +95,31 @@ static gboolean add_counter(void *name, void *value, void *totals) {
 
 static void retire_counts(saver *self) {
     g_autoptr(fdotap_recording) counts = g_steal_pointer(&self->counts);
-    self->totals->modes |= counts->modes;
-    g_tree_foreach(counts->counters, add_counter, self->totals);
+    g_autoptr(GPtrArray) parts = recording_parts(counts);
+    for (size_t i = 0; i < parts->len; i++) {
+        const fdotap_recording *part = parts->pdata[i];
+        self->totals->modes |= part->modes;
+        g_tree_foreach(part->counters, add_counter, self->totals);
+    }
 }
 
-static bool has_binaries(const fdotap_recording *recording) {
-    g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
-    return binaries->len > 0;
+static fdotap_error *save(saver *self, const fdotap_recording *recording) {
+    const struct fdotap_record_options *options = self->options;
+    struct save_outcome outcome = {0};
+    fdotap_error *err =
+        options->rotate_directory
+            ? rotation_write(options->rotate_directory, options->disk_limit, recording, &outcome)
+            : fdotap_recording_save(recording, options->output);
+    outcome.has_failed = err != NULL;
+    health_note_save(self->metrics, &outcome);
+    return err;
 }
 
 static fdotap_error *rotate(saver *self) {
-    const struct fdotap_record_options *options = self->options;
     absorb(self);
     g_assert(self->counts);
-    if (has_binaries(self->counts))
-        TRY(rotation_write(options->rotate_directory, options->disk_limit, self->counts));
+    if (recording_has_counts(self->counts))
+        TRY(save(self, self->counts));
     retire_counts(self);
     return NULL;
 }
@@ -113,13 +127,13 @@ static fdotap_error *rotate(saver *self) {
 static fdotap_error *save_checkpoint(saver *self, fdotap_recording *preview) {
     absorb(self);
     const fdotap_recording *whole = self->counts;
-    if (preview && has_binaries(preview)) {
+    if (preview && recording_has_counts(preview)) {
         recording_append(preview, self->counts);
         whole = preview;
     }
-    if (!has_binaries(whole))
+    if (!recording_has_counts(whole))
         return NULL;
-    TRY(fdotap_recording_save(whole, self->options->output));
+    TRY(save(self, whole));
     self->has_checkpoint = true;
     return NULL;
 }
@@ -154,7 +168,7 @@ fdotap_error *saver_finish(saver *self, fdotap_recording *interval) {
         return rotate(self);
     absorb(self);
     const char *path = self->options->output;
-    fdotap_error *err = path ? fdotap_recording_save(self->counts, path) : NULL;
+    fdotap_error *err = path ? save(self, self->counts) : NULL;
     if (err && self->has_checkpoint)
         log_warning("%s holds the recording up to its last checkpoint", path);
     self->has_checkpoint = false;
@@ -162,7 +176,7 @@ fdotap_error *saver_finish(saver *self, fdotap_recording *interval) {
 }
 
 char *saver_rescue(const saver *self) {
-    if (!has_binaries(self->counts))
+    if (!recording_has_counts(self->counts))
         return NULL;
     g_autofree char *path = NULL;
     int placeholder = g_file_open_tmp("fdotap-XXXXXX.rec", &path, NULL);

@@ -5,12 +5,12 @@
 
 #include <fdotap/record.h>
 
-#include "core/recording.h"
+#include "collector/record/health.h"
 
 typedef struct saver saver;
 
-// Fails if the files cannot be created. `options` outlives the saver.
-fdotap_error *saver_new(const struct fdotap_record_options *options, saver **ret);
+// Fails if the files cannot be created. The arguments outlive the saver.
+fdotap_error *saver_new(const struct fdotap_record_options *options, health *metrics, saver **ret);
 void saver_free(saver *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(saver, saver_free)
 

@@ -45,6 +45,9 @@ static char *why_not_sampled(const fdotap_recording *recording, const struct run
         return g_strdup_printf("the kernel kept %s from being recorded, as it does every process "
                                "that is another user's or not dumpable",
                                facts->closed_program);
+    if (options->select && (facts->samples_before_filter || !is_idle))
+        return g_strdup_printf("no process that was seen to run matches --select%s",
+                               is_filtered ? ", --only-command and --only-binary" : "");
     if (is_filtered && (facts->samples_before_filter || !is_idle))
         return g_strdup("no process that was seen to run matches --only-command and --only-binary");
     if (recording_counter(recording, COUNTER_LOST))

@@ -59,6 +59,15 @@ struct fdotap_record_options {
     const char *rotate_directory;
     double rotate_interval;
     uint64_t disk_limit;
+
+    // "KEY=VALUE" texts that say what is recorded. For a cgroup or the machine, counts also get the
+    // labels of their pod, container or systemd unit, whose names are read below `host_root`.
+    const char *const *labels;
+    const char *host_root;
+    const char *const *select; // Only processes whose labels match: see fdotap_recording_select.
+
+    const char *metrics;  // Where to keep the recorder's health, in Prometheus's text format.
+    uint64_t cache_limit; // The most bytes that `cache_directory` may hold.
 };
 
 // How a command ended. Write {.size = sizeof result}. The library fills in only so many bytes, so

@@ -120,16 +120,12 @@ static void forget_program(struct chain *chain) {
     renew_mappings_key(chain);
 }
 
-static bool is_filtered(const struct lookahead_settings *settings) {
-    return settings->only_commands || settings->only_binaries;
-}
-
 // False if the chain has ended.
 static bool find_snapshot(struct chain *chain) {
     const struct chain_context *context = chain->context;
     pid_t pid = chain->outcome.left.pid;
     if (chain->snapshot ||
-        !(context->settings->reports_processes || is_filtered(context->settings)))
+        !(context->settings->reports_processes || context->settings->is_filtered))
         return true;
     chain->snapshot =
         snapshots_find(context->processes, pid) ?: snapshots_take(context->processes, pid);

@@ -58,7 +58,7 @@ static bool is_wanted(const census *self, pid_t pid, const struct procfs_stat *s
     // The kernel's own threads have no memory, and neither has a first thread that has exited.
     if (!state->memory_size && state->thread_count <= 1)
         return false;
-    if (!self->settings->only_commands && !self->settings->only_binaries)
+    if (!self->settings->is_filtered)
         return true;
     g_autoptr(snapshot) taken = snapshots_refresh(self->snapshots, pid);
     return taken && taken->is_wanted;

@@ -145,16 +145,44 @@ static void test_the_cache_is_private(void **state) {
     g_autofree char *source = file_with("binary", "code"), *directory = scratch_path("a/cache");
     auto_fd int fd = open(source, O_RDONLY);
     struct binary_id id = binary_id_make(BINARY_ID_BUILD, "\x12\x34", 2);
-    assert_ok(binary_cache_store(directory, &id, fd));
+    assert_ok(binary_cache_store(directory, 100, &id, fd));
     g_autofree char *copy = scratch_path("a/cache/1234"), *parent = scratch_path("a");
     assert_contents(copy, "code");
     struct stat info;
     assert_int_equal(stat(directory, &info), 0);
     assert_int_equal(info.st_mode & 0777, 0700);
     assert_int_equal(chmod(parent, 0777), 0);
-    assert_error(binary_cache_store(directory, &id, fd), FDOTAP_ERR_PERMISSION, "another user");
+    assert_error(binary_cache_store(directory, 100, &id, fd), FDOTAP_ERR_PERMISSION,
+                 "another user");
     if (chmod(parent, 0755) == 0 && chown(parent, STRANGER, STRANGER) == 0)
-        assert_error(binary_cache_store(directory, &id, fd), FDOTAP_ERR_PERMISSION, "another user");
+        assert_error(binary_cache_store(directory, 100, &id, fd), FDOTAP_ERR_PERMISSION,
+                     "another user");
+}
+
+static void store_aged(const char *directory, const char *id_byte, int fd, time_t age) {
+    struct binary_id id = binary_id_make(BINARY_ID_BUILD, id_byte, 1);
+    assert_ok(binary_cache_store(directory, 12, &id, fd));
+    g_autofree char *path = binary_cache_path(directory, &id);
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = time(NULL) - age}};
+    assert_int_equal(age ? utimensat(AT_FDCWD, path, times, 0) : 0, 0);
+}
+
+static void test_the_cache_drops_what_was_needed_longest_ago(void **state) {
+    g_autofree char *source = file_with("binary", "code"), *directory = scratch_path("capped");
+    auto_fd int fd = open(source, O_RDONLY);
+    store_aged(directory, "\x01", fd, 300);
+    store_aged(directory, "\x02", fd, 200);
+    store_aged(directory, "\x03", fd, 100);
+    g_autofree char *foreign = file_with("capped/notes", "more than twelve bytes");
+    store_aged(directory, "\x01", fd, 0);
+    store_aged(directory, "\x04", fd, 0);
+    struct binary_id id = binary_id_make(BINARY_ID_BUILD, "\x05", 1);
+    assert_error(binary_cache_store(directory, 3, &id, fd), FDOTAP_ERR_TOO_LARGE, "limit of 3");
+    for (int i = 1; i <= 5; i++) {
+        g_autofree char *path = g_strdup_printf("%s/%02d", directory, i);
+        assert_int_equal(g_file_test(path, G_FILE_TEST_EXISTS), i != 2 && i != 5);
+    }
+    assert_contents(foreign, "more than twelve bytes");
 }
 
 int main(void) {
@@ -165,6 +193,7 @@ int main(void) {
         cmocka_unit_test(test_our_own_link_is_followed),
         cmocka_unit_test(test_a_strangers_link_and_pipe_are_replaced),
         cmocka_unit_test(test_the_cache_is_private),
+        cmocka_unit_test(test_the_cache_drops_what_was_needed_longest_ago),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     return failures + RUN_ROWS(test_several_outputs, together_cases);
