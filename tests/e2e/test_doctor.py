@@ -58,7 +58,8 @@ def test_the_fixes_for_a_binary_work():
     assert all(found[check]["status"] != "ok" for check in checks)
     assert "GCC" in found["producer"]["detail"]
     flags = re.findall(
-        r"(?:link|compile)[a-z ]* with (-[^\s;]+)", " ".join(found[check]["fix"] for check in checks)
+        r"(?:link|compile)[a-z ]* with (-[^\s;]+)",
+        " ".join(found[check]["fix"] for check in checks),
     )
     _, found = diagnose(program(*flags))
     assert all(found[check]["status"] == "ok" for check in checks)
