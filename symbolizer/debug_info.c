@@ -60,6 +60,10 @@ void debug_info_free(debug_info *info) {
     g_free(info);
 }
 
+const elf_file *debug_info_binary(const debug_info *info) {
+    return info->binary;
+}
+
 // Put off until it is needed, since it may end in a download.
 static void search_once(debug_info *info) {
     if (!info->has_searched && !elf_has_dwarf(info->binary))

@@ -22,6 +22,8 @@ fdotap_error *debug_info_open(elf_file *binary, const struct debug_search *searc
 void debug_info_free(debug_info *info);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(debug_info, debug_info_free)
 
+const elf_file *debug_info_binary(const debug_info *info);
+
 // The file to read symbols from: the first that has a .symtab of the binary, its debug file and its
 // MiniDebugInfo, or else the binary. Code bytes always come from the binary. Borrowed.
 elf_file *debug_info_symbol_file(debug_info *info);

@@ -3,15 +3,17 @@
 #include "core/log.h"
 #include "core/parallel.h"
 #include "symbolizer/dwarf/unit_stacks.h"
+#include "symbolizer/go_stacks.h"
 #include "symbolizer/language.h"
 
 #define BYTES_PER_THREAD (1 << 20) // Less DWARF than this does not pay for another thread.
 #define SPLIT_UNIT_SIZE (64 << 10) // A guess, since the skeleton does not tell.
 
 struct inline_storage {
-    unit_index *index; // Names point into its files.
+    unit_index *index; // Names point into its files. NULL where Go's table alone served.
     GArray *tasks;     // struct unit_task, in the units' order.
     GPtrArray *string_chunks;
+    go_scopes *go;
 };
 
 static void task_clear(void *pointer) {
@@ -109,13 +111,41 @@ static fdotap_error *gather(inline_stacks *stacks, unsigned flags) {
     return NULL;
 }
 
-fdotap_error *inline_stacks_find(debug_info *info, const uint64_t *addresses, size_t count,
-                                 unsigned flags, inline_stacks **ret) {
+static fdotap_error *find_in_dwarf(debug_info *info, const uint64_t *addresses, unsigned flags,
+                                   inline_stacks *stacks) {
     unit_index *index;
     TRY(debug_info_units(info, &index));
+    stacks->storage->index = unit_index_ref(index);
+    g_autofree uint32_t *owners = g_new(uint32_t, stacks->count);
+    g_autofree bool *has_row = g_new0(bool, stacks->count);
+    struct batch batch = {.index = index,
+                          .addresses = addresses,
+                          .owners = owners,
+                          .locations = stacks->locations,
+                          .has_row = has_row,
+                          .count = stacks->count,
+                          .flags = flags};
+    assign_owners(&batch, owners, stacks->storage->tasks);
+    run_tasks(stacks->storage, &batch);
+    return gather(stacks, flags);
+}
+
+// Go's functions lie together, so DWARF is needed only if cgo's code around them was asked about.
+static void find_in_go_program(debug_info *info, const struct go_table *table,
+                               const uint64_t *addresses, unsigned flags, inline_stacks *stacks) {
+    size_t count = stacks->count;
+    struct go_function function;
+    if (count && !(go_table_find(table, addresses[0], &function) &&
+                   go_table_find(table, addresses[count - 1], &function)))
+        fdotap_error_free(find_in_dwarf(info, addresses, flags, stacks));
+    stacks->storage->go =
+        go_stacks_find(table, addresses, count, stacks->locations, &stacks->scope_count);
+}
+
+fdotap_error *inline_stacks_find(debug_info *info, const uint64_t *addresses, size_t count,
+                                 unsigned flags, inline_stacks **ret) {
     struct inline_storage *storage = g_new(struct inline_storage, 1);
     *storage = (struct inline_storage){
-        .index = unit_index_ref(index),
         .tasks = g_array_new(false, false, sizeof(struct unit_task)),
         .string_chunks = g_ptr_array_new_with_free_func((GDestroyNotify)g_string_chunk_free)};
     g_array_set_clear_func(storage->tasks, task_clear);
@@ -123,18 +153,11 @@ fdotap_error *inline_stacks_find(debug_info *info, const uint64_t *addresses, si
     *stacks = (inline_stacks){g_new0(struct source_location, count), count, .storage = storage};
     stacks->statements = g_array_new(false, false, sizeof(struct source_statement));
 
-    g_autofree uint32_t *owners = g_new(uint32_t, count);
-    g_autofree bool *has_row = g_new0(bool, count);
-    struct batch batch = {.index = index,
-                          .addresses = addresses,
-                          .owners = owners,
-                          .locations = stacks->locations,
-                          .has_row = has_row,
-                          .count = count,
-                          .flags = flags};
-    assign_owners(&batch, owners, storage->tasks);
-    run_tasks(storage, &batch);
-    TRY(gather(stacks, flags));
+    struct go_table table;
+    if (flags & INLINE_STACKS_BEST_EFFORT && go_table_open(debug_info_binary(info), &table))
+        find_in_go_program(info, &table, addresses, flags, stacks);
+    else
+        TRY(find_in_dwarf(info, addresses, flags, stacks));
     *ret = g_steal_pointer(&stacks);
     return NULL;
 }
@@ -145,6 +168,7 @@ void inline_stacks_free(inline_stacks *stacks) {
     g_array_unref(stacks->storage->tasks);
     g_ptr_array_unref(stacks->storage->string_chunks);
     unit_index_unref(stacks->storage->index);
+    go_scopes_free(stacks->storage->go);
     g_free(stacks->storage);
     g_array_unref(stacks->statements);
     g_free(stacks->locations);

@@ -1,5 +1,6 @@
 #include "symbolizer/symbols.h"
 
+#include "core/go_table.h"
 #include "core/numbers.h"
 #include "core/sorted.h"
 #include "symbolizer/plt.h"
@@ -18,6 +19,7 @@ struct symbols {
     struct symbol_list functions, data;
     GStringChunk *stub_names;
     GHashTable *by_name;
+    bool has_go_functions;
 };
 
 static bool is_function(const struct table_symbol *symbol) {
@@ -61,6 +63,24 @@ static void add_stubs(symbols *index, GArray *aliases, const elf_file *binary) {
                                      stub->size, .binding = STB_LOCAL, .is_plt = true};
         g_array_append_val(aliases, alias);
     }
+}
+
+// Stripping keeps the table that Go's runtime needs, and that names every Go function.
+static bool add_go_functions(GArray *aliases, const elf_file *binary) {
+    struct go_table table;
+    if (!go_table_open(binary, &table))
+        return false;
+    for (size_t i = 0; i < table.function_count; i++) {
+        struct go_function function;
+        if (!go_table_function(&table, i, &function) || !*function.name)
+            continue;
+        struct symbol_alias alias = {.name = function.name,
+                                     .address = function.entry,
+                                     .size = function.end - function.entry,
+                                     .binding = STB_GLOBAL};
+        g_array_append_val(aliases, alias);
+    }
+    return true;
 }
 
 static int binding_rank(uint8_t binding) {
@@ -146,6 +166,7 @@ symbols *symbols_load(const elf_file *binary, Elf *companion) {
     }
     GArray *aliases = read_aliases(index, is_function);
     add_stubs(index, aliases, binary);
+    index->has_go_functions = !index->full.count && add_go_functions(aliases, binary);
     index->functions = list_of(aliases);
     return index;
 }
@@ -163,7 +184,7 @@ void symbols_free(symbols *index) {
 }
 
 bool symbols_are_complete(const symbols *index) {
-    return index->full.count > 0;
+    return index->full.count > 0 || index->has_go_functions;
 }
 
 const struct symbol *symbols_functions(const symbols *index, size_t *ret_count) {

@@ -28,7 +28,8 @@ typedef struct symbols symbols;
 
 // Reads the .symtab of `binary`. If that is stripped, reads its .dynsym and the .symtab of
 // `companion`, a separate debug file, which may be NULL. `binary` may itself be a debug file, and
-// then has no stubs. A file without symbols gives an empty index.
+// then has no stubs. A stripped Go program still gives its Go functions.
+// Any other file without symbols gives an empty index.
 symbols *symbols_load(const elf_file *binary, Elf *companion);
 void symbols_free(symbols *index);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(symbols, symbols_free)
