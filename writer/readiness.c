@@ -12,6 +12,7 @@ static const struct demand {
 } demands[] = {
     {"bolt"},
     {"order"},
+    {"go"},
     {"gcov", .needs_lines = true},
     {"llvm", .needs_lines = true},
     {"llvm-text", .needs_lines = true},

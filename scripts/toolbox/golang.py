@@ -36,3 +36,13 @@ def go(*arguments: str | Path, cwd: Path | None = None, release: str = "", **var
     if result.returncode:
         raise RuntimeError(f"{command} gave {result.returncode}:\n{result.stdout[-2000:]}")
     return result.stdout
+
+
+def call_edges(profile: Path | str) -> dict[tuple[str, int, str], int]:
+    """What Go's compiler takes from a profile: the weight of each caller, line offset and callee."""
+    lines = go("tool", "preprofile", "-i", profile).splitlines()[1:]
+    numbers = [[int(word) for word in line.split()] for line in lines[2::3]]
+    return {
+        (caller, offset, callee): weight
+        for caller, callee, (offset, weight) in zip(lines[::3], lines[1::3], numbers, strict=True)
+    }
