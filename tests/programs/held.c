@@ -272,28 +272,6 @@ static void debugger(void) {
         spin();
 }
 
-static int serves[2], returns[2];
-
-static void *return_each(void *unused) {
-    for (char ball; read(serves[0], &ball, 1) == 1;) {
-        work(10000);
-        cut_short += write(returns[1], &ball, 1) != 1;
-    }
-    return NULL;
-}
-
-// Like a busy server, it sleeps after each few microseconds of work. Also prints its CPU time.
-static void rally(void) {
-    if (pipe(serves) || pipe(returns))
-        abort();
-    pthread_t partner = start(return_each);
-    for (char ball = 0; has_time(); work(10000))
-        cut_short += write(serves[1], &ball, 1) != 1 || read(returns[0], &ball, 1) != 1;
-    close(serves[1]);
-    pthread_join(partner, NULL);
-    printf("%f\n", clock_seconds(CLOCK_PROCESS_CPUTIME_ID));
-}
-
 // A set-uid program that starts while it is traced does not get its privileges.
 static void privileged(void) {
     _exit(geteuid() != 0);
@@ -322,7 +300,7 @@ int main(int argc, char **argv) {
     } scenarios[] = {
         ROW(spin),   ROW(echo),     ROW(waits),      ROW(calls),           ROW(signals),
         ROW(jobs),   ROW(status),   ROW(abrupt),     ROW(abrupt_children), ROW(parent),
-        ROW(family), ROW(debugger), ROW(privileged), ROW(set_uid),         ROW(rally),
+        ROW(family), ROW(debugger), ROW(privileged), ROW(set_uid),
     };
     arguments = argv;
     for (size_t i = 0; argc > 2 && i < sizeof scenarios / sizeof *scenarios; i++) {

@@ -2,6 +2,7 @@
 // own, so a true profile gives each a fifth.
 //
 //     stages SHAPE ROUNDS [STEPS]
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,6 +61,38 @@ static void allocate_large(char **argv) {
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 }
 
+// As a JIT compiler does, it writes a function anew and calls it: mov $VALUE, %eax; ret.
+static void generate_code(char **argv) {
+    static uint8_t *code;
+    if (!code)
+        code = mmap(NULL, 1, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(code, (uint8_t[]){0xb8, sink, 0, 0, 0, 0xc3}, 6);
+    sink += ((int (*)(void))code)();
+}
+
+static void *work_now_and_then(void *rounds) {
+    for (long i = 0; i < *(long *)rounds; i++) {
+        usleep(random() % 400000);
+        run_stages();
+    }
+    return NULL;
+}
+
+static void run_pool(long rounds) {
+    enum { THREADS = 2000 };
+    static pthread_t threads[THREADS];
+    pthread_attr_t small_stack;
+    pthread_attr_init(&small_stack);
+    pthread_attr_setstacksize(&small_stack, 1 << 16);
+    for (size_t i = 0; i < THREADS; i++)
+        if (pthread_create(&threads[i], &small_stack, work_now_and_then, &rounds))
+            abort();
+    puts("ready");
+    fflush(stdout);
+    for (size_t i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+}
+
 // The stages run in a process of their own, from its start to its exit.
 static void run_child(char **argv) {
     pid_t child = fork();
@@ -78,9 +111,14 @@ int main(int argc, char **argv) {
                   {"clock", read_clock},
                   {"sleep", take_nap},
                   {"cache", allocate_large},
+{"generated", generate_code},
                   {"process", run_child}};
     if (argc > 3)
         steps = strtol(argv[3], NULL, 10);
+    if (argc > 2 && strcmp(argv[1], "pool") == 0) {
+        run_pool(strtol(argv[2], NULL, 10));
+        return 0;
+    }
     for (size_t i = 0; argc > 2 && i < sizeof shapes / sizeof *shapes; i++) {
         if (strcmp(argv[1], shapes[i].name) != 0)
             continue;
@@ -91,6 +129,6 @@ int main(int argc, char **argv) {
         }
         return 0;
     }
-    fputs("usage: stages call|clock|sleep|cache|process ROUNDS [STEPS]\n", stderr);
+    fputs("usage: stages call|clock|sleep|cache|generated|process|pool ROUNDS [STEPS]\n", stderr);
     return 2;
 }

@@ -1,0 +1,258 @@
+// The pacer, its budget and its panel, on simulated threads and a simulated clock.
+#include "collector/lookahead/pacing/pacer.h"
+#include "tests/support/test.h"
+
+#include <math.h>
+
+#define US UINT64_C(1000)
+#define MS UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
+enum { MOST_THREADS = 2000, PARTS = 5, START_COST = 100000, LOOK_COST = 20000 };
+
+// A thread works for `work` in each `period`, from `offset` on.
+static const struct shape {
+    const char *name;
+    size_t threads;
+    uint64_t work, period, duration;
+    double kernel_part;     // Of each burst of work, at its end.
+    double dear_cost;       // Of a branch in the first part of a burst; elsewhere it is 50 ns.
+    double most_armed_part; // Of the threads' turns, those with a timer on them; 0 for any.
+} shapes[] = {
+    {"a thread that never sleeps", 1, SECOND, SECOND, 200 * SECOND},
+    {"a busy server", 1, 40 * US, 50 * US, 400 * SECOND, .most_armed_part = 0.05},
+    {"a server that is mostly in the kernel", 1, 40 * US, 50 * US, 900 * SECOND, 0.8},
+    {"bursts with long sleeps between", 1, 7 * MS, 100 * MS, 3000 * SECOND},
+    {"a phase that is dear to trace", 1, 20 * SECOND, 20 * SECOND, 900 * SECOND, 0, 1000},
+    {"many busy threads", 64, SECOND, SECOND, 10 * SECOND},
+    {"two thousand threads that mostly sleep", 2000, 300 * US, 750 * MS, 400 * SECOND},
+};
+
+struct simulated_chain {
+    bool is_open;
+    struct assignment task;
+    uint64_t armed_at; // In the thread's CPU time.
+    uint64_t ends_at;  // On the clock.
+    unsigned moments_used;
+    bool has_landed;
+};
+
+struct simulation {
+    struct pacer_world world;
+    const struct shape *shape;
+    struct budget budget;
+    uint64_t now;
+    struct simulated_chain chains[MOST_THREADS]; // One for each thread.
+    size_t open_chains, most_open_chains;
+    double weights[PARTS], cost, armed_time, branches;
+};
+
+static uint64_t offset_of(const struct shape *shape, size_t thread) {
+    return shape->period * thread / shape->threads;
+}
+
+static uint64_t cpu_time_at(const struct shape *shape, size_t thread, uint64_t time) {
+    time += offset_of(shape, thread);
+    return time / shape->period * shape->work + MIN(time % shape->period, shape->work);
+}
+
+static uint64_t time_at(const struct shape *shape, size_t thread, uint64_t cpu_time) {
+    return cpu_time / shape->work * shape->period + cpu_time % shape->work -
+           offset_of(shape, thread);
+}
+
+// From 0 to 1 through the user code of a burst, and more in the kernel.
+static double place_at(const struct shape *shape, uint64_t cpu_time) {
+    return (double)(cpu_time % shape->work) / (double)shape->work / (1 - shape->kernel_part);
+}
+
+static void spend(struct simulation *run, uint64_t cost) {
+    run->cost += (double)cost;
+    budget_add_overhead(&run->budget, cost);
+}
+
+static bool read_clock(struct pacer_world *world, pid_t pid, pid_t tid, struct schedstat *ret) {
+    struct simulation *run = (struct simulation *)world;
+    const struct shape *shape = run->shape;
+    spend(run, LOOK_COST);
+    *ret = (struct schedstat){.cpu_time = cpu_time_at(shape, tid - 1, run->now),
+                              .turns = shape->work < shape->period ? run->now / shape->period : 0};
+    return true;
+}
+
+static int start(struct pacer_world *world, const struct assignment *task) {
+    struct simulation *run = (struct simulation *)world;
+    int number = task->tid - 1;
+    struct simulated_chain *chain = &run->chains[number];
+    assert_false(chain->is_open);
+    spend(run, START_COST);
+    *chain = (struct simulated_chain){true, *task, cpu_time_at(run->shape, number, run->now)};
+    uint64_t moment = chain->armed_at;
+    while (!chain->has_landed && chain->moments_used < task->moments) {
+        moment += task->delay + 1;
+        chain->moments_used++;
+        chain->has_landed = place_at(run->shape, moment) < 1;
+    }
+    chain->ends_at = time_at(run->shape, number, moment);
+    run->open_chains++;
+    run->most_open_chains = MAX(run->most_open_chains, run->open_chains);
+    return number;
+}
+
+static uint64_t time_to_start(struct pacer_world *world, int number) {
+    struct simulation *run = (struct simulation *)world;
+    spend(run, LOOK_COST);
+    return cpu_time_at(run->shape, number, run->chains[number].ends_at) + 1 -
+           cpu_time_at(run->shape, number, run->now);
+}
+
+static bool withdraw(struct pacer_world *world, int number) {
+    struct simulation *run = (struct simulation *)world;
+    struct simulated_chain *chain = &run->chains[number];
+    assert_true(chain->is_open);
+    chain->is_open = false;
+    run->open_chains--;
+    run->armed_time += (double)(cpu_time_at(run->shape, number, run->now) - chain->armed_at);
+    return true;
+}
+
+static void book(struct pacer_world *world, uint64_t cpu_time, uint64_t cost) {
+}
+
+static void finish_chain(struct simulation *run, pacer *pace, int number) {
+    const struct simulated_chain *chain = &run->chains[number];
+    withdraw(&run->world, number);
+    struct outcome outcome = {.kind = OUTCOME_IN_KERNEL, .left = chain->task, .has_begun = true};
+    outcome.left.moments -= chain->moments_used;
+    if (chain->has_landed) {
+        int part = (int)(PARTS * place_at(run->shape, cpu_time_at(run->shape, number, run->now)));
+        double cost_per_branch = part == 0 && run->shape->dear_cost ? run->shape->dear_cost : 50;
+        outcome.kind = OUTCOME_TRACED;
+        outcome.cost = MIN(chain->task.branches * cost_per_branch, chain->task.most_cost);
+        outcome.branches = (uint64_t)((double)outcome.cost / cost_per_branch);
+        run->weights[part] += (double)chain->task.stands_for;
+        run->cost += (double)outcome.cost;
+        run->branches += (double)outcome.branches;
+    }
+    pacer_take_outcome(pace, &outcome, run->now);
+}
+
+static void take_census(struct simulation *run, pacer *pace, GRand *random) {
+    g_autoptr(candidate_array) threads = candidate_array_new();
+    double usage = (double)run->shape->work / (double)run->shape->period;
+    for (size_t i = 0; i < run->shape->threads; i++)
+        candidate_array_append(threads, (struct candidate){1, (pid_t)i + 1, usage});
+    panel_choose(threads, random);
+    pacer_set_panel(pace, threads, run->now);
+}
+
+static void simulate(struct simulation *run) {
+    static const struct lookahead_settings settings = {
+        .share = 0.02, .max_pause = MS, .longest_cost = 12 * MS, .depth = 65536};
+    run->world = (struct pacer_world){read_clock, start, time_to_start, withdraw, book};
+    budget_init(&run->budget, &settings);
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(pacer) pace = pacer_new(&run->world, &run->budget, random);
+    for (uint64_t next_census = run->now = 1; run->now < run->shape->duration;) {
+        if (run->now >= next_census) {
+            take_census(run, pace, random);
+            next_census = run->now + 10 * SECOND;
+        }
+        uint64_t next = pacer_advance(pace, run->now);
+        next = MIN(next, next_census);
+        int ending = -1;
+        for (size_t i = 0; i < run->shape->threads; i++) {
+            if (run->chains[i].is_open && run->chains[i].ends_at <= next) {
+                next = run->chains[i].ends_at;
+                ending = (int)i;
+            }
+        }
+        run->now = MAX(next, run->now);
+        if (ending >= 0)
+            finish_chain(run, pace, ending);
+    }
+}
+
+static void assert_near(const char *what, double value, double wanted, double tolerance) {
+    if (fabs(value - wanted) > tolerance)
+        fail_msg("%s is %g, and should be %g within %g", what, value, wanted, tolerance);
+}
+
+static void test_shape(void **state) {
+    const struct shape *shape = *state;
+    g_autofree struct simulation *run = g_new0(struct simulation, 1);
+    run->shape = shape;
+    simulate(run);
+    double cpu_time = (double)(shape->threads * cpu_time_at(shape, 0, shape->duration));
+    double user_time = cpu_time * (1 - shape->kernel_part);
+    for (size_t part = 0; part < PARTS; part++)
+        assert_near("a part's share of user time", run->weights[part] / user_time, 0.2, 0.03);
+    assert_near("the cost", run->cost / cpu_time, 0.0185, 0.0015);
+    // Most of the budget must go into branches, however many threads there are.
+    assert_true(shape->dear_cost || run->branches * 50 > 0.7 * run->cost);
+    assert_in_range(run->most_open_chains, 1, 64);
+    assert_true(!shape->most_armed_part || run->armed_time < shape->most_armed_part * cpu_time);
+}
+
+struct nursery {
+    struct pacer_world world;
+    struct assignment last;
+};
+
+static int note_start(struct pacer_world *world, const struct assignment *task) {
+    ((struct nursery *)world)->last = *task;
+    return 0;
+}
+
+static void test_what_an_exit_cuts_off_goes_to_a_newborn(void **state) {
+    static const struct lookahead_settings settings = {
+        .share = 0.02, .max_pause = MS, .longest_cost = MS, .depth = 65536};
+    struct nursery nursery = {.world = {.start = note_start, .book = book}};
+    struct budget budget;
+    budget_init(&budget, &settings);
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(pacer) pace = pacer_new(&nursery.world, &budget, random);
+    pid_t tid = 0;
+    while (!nursery.last.tid) {
+        assert_in_range(++tid, 1, 100);
+        pacer_add_newborn(pace, tid, tid, 1);
+    }
+    struct outcome cut = {OUTCOME_EXITED, nursery.last, .has_begun = true, .cost = 100 * MS};
+    cut.left.moments = 0;
+    cut.left.branches = 77;
+    cut.left.stands_for = 5 * MS;
+    pacer_take_outcome(pace, &cut, 2);
+
+    pacer_add_newborn(pace, 1000, 1000, 3);
+    assert_int_equal(nursery.last.tid, 1000);
+    assert_true(nursery.last.is_remainder);
+    assert_int_equal(nursery.last.branches, 77);
+    assert_int_equal(nursery.last.stands_for, 5 * MS);
+    pacer_add_newborn(pace, 1001, 1001, 4);
+    assert_int_equal(nursery.last.tid, 1000);
+}
+
+static void test_the_panel_stands_for_every_thread(void **state) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(candidate_array) threads = candidate_array_new();
+    for (pid_t tid = 1; tid <= 10000; tid++)
+        candidate_array_append(threads, (struct candidate){1, tid, tid == 5000 ? 0.9 : 0});
+    panel_choose(threads, random);
+    double represented = 0;
+    bool has_busy = false;
+    for (size_t i = 0; i < threads->count; i++) {
+        represented += 1 / threads->items[i].chance;
+        has_busy |= threads->items[i].tid == 5000 && threads->items[i].chance == 1;
+    }
+    assert_true(has_busy);
+    assert_in_range(threads->count, 32, 34);
+    assert_near("the number of threads", represented, 10000, 320);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_what_an_exit_cuts_off_goes_to_a_newborn),
+        cmocka_unit_test(test_the_panel_stands_for_every_thread),
+    };
+    return RUN_ROWS(test_shape, shapes) + cmocka_run_group_tests(tests, NULL, NULL);
+}
