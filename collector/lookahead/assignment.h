@@ -12,7 +12,7 @@ struct assignment {
     // It starts at the first of so many moments, `delay` of CPU time apart, that is in user code.
     unsigned moments;
     uint64_t delay;
-    uint32_t branches;   // Its length.
+    uint64_t work;       // Its length, as the interpreter counts it.
     uint64_t stands_for; // The CPU time that the whole of it represents.
     uint64_t most_cost;  // It ends early rather than cost the program more.
     bool is_newborn;     // The thread has only just been made.
@@ -31,5 +31,5 @@ struct outcome {
     enum outcome_kind kind;
     struct assignment left; // The assignment, less what was done of it.
     bool has_begun;         // The chosen moment came.
-    uint64_t cost, branches;
+    uint64_t cost, branches, work;
 };

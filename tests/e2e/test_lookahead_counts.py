@@ -60,7 +60,7 @@ def test_processes_that_live_a_millisecond_are_counted_from_their_start():
 
 
 def test_thousands_of_threads_take_few_descriptors():
-    with running(stages.build(), "pool", 100, 3000) as program:
+    with running(stages.build(), "pool", 100, 10_000) as program:
         program.stdout.readline()
         command = (FDOTAP, *RECORD, "-p", program.pid, "--duration", 1.5)
         with running(*command, stderr=subprocess.PIPE) as recorder:

@@ -8,9 +8,11 @@
 enum {
     LEASE_NS = 40000000, // Of the thread's CPU time, for all the links of a chain.
     SHORT_TIMER_NS = 50000,
-    LATE_TIMER_NS = 200000, // A timer that has not fired this long after its time has passed it by.
-    MOST_MISSES = 8,        // At one breakpoint. Then a timer is tried.
+    LATE_TIMER_NS =
+        1000000,     // A timer that has not fired this long after its time has passed it by.
+    MOST_MISSES = 8, // At one breakpoint. Then a timer is tried.
     MOST_SPINS = 4,
+    MOST_LINKS = 2048,
     LAZY_WAIT_NS = 3000,
     ENDING_NS = 40000, // What is kept of a pause for the end of a link, beside a part of it.
     // A trace that is cut short is weighed up, but no more than this.
@@ -26,7 +28,7 @@ static void renew_mappings_key(struct chain *chain) {
 
 int chain_open(struct chain *chain, struct chain_context *context, const struct assignment *task) {
     *chain = (struct chain){.context = context, .outcome.left = *task, .needs_arming = true};
-    chain->outcome.left.delay = MAX(task->delay, SHORT_TIMER_NS);
+    chain->outcome.left.delay = MAX(task->delay, 2 * SHORT_TIMER_NS);
     chain->outcome.has_begun = task->is_remainder;
     renew_mappings_key(chain);
     return tap_open(&chain->tap, task->tid, task->delay * task->moments + LEASE_NS);
@@ -38,15 +40,16 @@ static void hand_on(struct chain *chain, bool is_all) {
     struct trace *trace = g_steal_pointer(&chain->trace);
     if (!trace)
         return;
-    double part =
-        (double)(MAX(chain->branches, 1) * (is_all ? GREATEST_SCALE : 1)) / left->branches;
-    uint64_t cpu_time = (uint64_t)((double)left->stands_for * MIN(part, 1));
+    // A trace may be too short to stand for its whole assignment, but not one that --depth ended.
+    bool is_deep = chain->outcome.branches >= chain->context->settings->depth;
+    double part = (double)(chain->work * (is_all ? GREATEST_SCALE : 1)) / (double)left->work;
+    uint64_t cpu_time = (uint64_t)((double)left->stands_for * (is_deep ? 1 : MIN(part, 1)));
     trace_weigh(trace, cpu_time, chain->work, chain->context->settings->access_period);
     if (!chain->context->settings->access_period)
         trace->event.time = monotonic_ns();
     outbox_put_trace(chain->context->box, trace);
     left->stands_for -= cpu_time;
-    left->branches -= chain->branches;
+    left->work -= MIN(chain->work, left->work);
     chain->branches = chain->work = 0;
     chain->has_joint = false;
 }
@@ -158,14 +161,20 @@ static bool explain(struct chain *chain, const struct link *link) {
     return false;
 }
 
+// Each branch is work too.
+static size_t branches_left(const struct chain *chain) {
+    return MIN(chain->context->settings->depth - chain->outcome.branches,
+               chain->outcome.left.work - chain->work);
+}
+
 static void add_link(struct chain *chain, const struct link *link) {
     const struct assignment *left = &chain->outcome.left;
     if (!link->branch_count && !link->access_count)
         return;
     if (!chain->trace) {
-        // A joint comes before a branch, so there are never more of them.
-        size_t capacity = chain->context->settings->access_period ? link->branch_count + 1
-                                                                  : 2 * (size_t)left->branches;
+        size_t most =
+            chain->context->settings->access_period ? link->branch_count : branches_left(chain);
+        size_t capacity = most + MIN(most, MOST_LINKS);
         chain->trace = outbox_begin_trace(chain->context->box, left->pid, left->tid, capacity,
                                           snapshot_ref(chain->snapshot));
     }
@@ -185,8 +194,12 @@ static bool is_budget(enum link_stop stop) {
 // Plans what follows a link, after adding it.
 static void go_on(struct chain *chain, const struct link *link, const struct meeting *meeting) {
     const struct assignment *left = &chain->outcome.left;
-    if (chain->branches >= left->branches) {
+    if (chain->work >= left->work || !branches_left(chain)) {
         end_at_stop(chain, STOP_BRANCH_BUDGET, NULL);
+        return;
+    }
+    if (++chain->links == MOST_LINKS) {
+        end_at_stop(chain, STOP_DEADLINE, NULL);
         return;
     }
     if ((!meeting && is_budget(link->stop)) ||
@@ -226,7 +239,8 @@ static void interpret(struct chain *chain, struct interpreter *interpreter, stru
     uint64_t start = monotonic_ns(), earliest_end = start + settings->max_pause / 4;
     struct link_request request = {
         .pid = chain->outcome.left.pid,
-        .max_branches = chain->outcome.left.branches - chain->branches,
+        .max_branches = branches_left(chain),
+        .max_work = chain->outcome.left.work - chain->work,
         .deadline = MAX(chain->held_since + settings->max_pause - ending, earliest_end),
         .access_period = settings->access_period,
         .mappings_key = chain->mappings_key,
@@ -263,7 +277,8 @@ static void run_link(struct chain *chain, const struct tap_news *news,
         try_again(chain, registers_stack_pointer(&news->registers));
     } else if (explain(chain, &link)) {
         add_link(chain, &link);
-        chain->work += link_work(&link);
+        chain->work += link.work;
+        chain->outcome.work += link.work;
         go_on(chain, &link, has_meeting ? &meeting : NULL);
     }
 }

@@ -38,7 +38,7 @@ struct chain {
     bool needs_arming;
     struct meeting meeting; // With the address 0 for a timer.
     uint64_t wanted_stack;  // The stack pointer of a hit that was missed, or 0.
-    unsigned misses, spins;
+    unsigned links, misses, spins;
     struct branch_entry joint; // Stands between the last link and the next, if `has_joint`.
     bool has_joint;
 

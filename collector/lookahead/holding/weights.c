@@ -1,16 +1,8 @@
 #include "collector/lookahead/holding/weights.h"
 
-// Nothing here can count the program's instructions, so these are typical figures.
-#define WORK_PER_NS 4.0
-#define WORK_PER_BRANCH 8.0
-
-uint64_t link_work(const struct link *link) {
-    return link->instructions;
-}
-
 void trace_weigh(struct trace *trace, uint64_t cpu_time, uint64_t work, uint32_t access_period) {
     struct sample_event *sample = &trace->event.sample;
-    double speed = WORK_PER_BRANCH * (double)sample->branch_count / (double)MAX(work, 1);
+    double speed = (double)(WORK_PER_BRANCH * sample->branch_count) / (double)MAX(work, 1);
     sample->period = MAX((uint64_t)((double)cpu_time * speed), 1);
     // A string instruction is one instruction, but takes as long as its many accesses.
     work = MAX(work, 2 * sample->access_count * access_period);

@@ -18,6 +18,9 @@
 
 #define INTERPRETER_MAX_BRANCHES 65536
 
+// Nothing here can count the program's instructions, so these are typical figures.
+enum { WORK_PER_NS = 4, WORK_PER_BRANCH = 8 };
+
 enum link_stop {
     STOP_BRANCH_BUDGET,
     STOP_DEADLINE,
@@ -40,6 +43,7 @@ const char *link_stop_name(enum link_stop stop);
 struct link_request {
     pid_t pid;             // The process of the thread whose registers were loaded.
     uint32_t max_branches; // Taken ones, from 1 to INTERPRETER_MAX_BRANCHES.
+    uint64_t max_work;     // As in struct link, overrun by a few dozen branches; 0 for no limit.
     uint64_t deadline;     // CLOCK_MONOTONIC in ns, overrun by some microseconds; 0 for none.
     // Reports one in this many loads and stores, on average; 0 for none. Slows the link down.
     uint32_t access_period;
@@ -73,7 +77,7 @@ struct link {
     const struct used_mapping *mappings;
     size_t mapping_count;
     uint64_t instructions;
-    size_t data_pages; // Those that it copied.
+    uint64_t work; // An estimate of its native time, in instructions that hit the cache.
 
     enum link_stop stop;
     const char *stop_detail; // A static string or NULL: the mnemonic that the model lacks.

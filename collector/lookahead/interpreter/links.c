@@ -11,7 +11,7 @@ void link_cut(struct link *link, size_t count) {
     g_assert(count <= link->branch_count);
     if (count < link->branch_count) {
         link->instructions = link->instructions * count / link->branch_count;
-        link->data_pages = link->data_pages * count / link->branch_count;
+        link->work = link->work * count / link->branch_count;
         link->access_count = link->access_count * count / link->branch_count;
     }
     link->branches += link->branch_count - count;

@@ -4,6 +4,10 @@
 
 enum { BRANCHES_PER_CHECKPOINT = 64, MAX_STACK_BYTES = 8 << 20 };
 
+// Code that keeps touching new pages misses the cache. The first pages of a link tell nothing,
+// since every link begins without any.
+enum { USUAL_PAGES = 64, WORK_PER_PAGE = 1000 };
+
 void run_init(struct run *run) {
     run->branches = g_new0(struct branch_entry, INTERPRETER_MAX_BRANCHES);
     run->trial_branches = g_new0(struct branch_entry, INTERPRETER_MAX_BRANCHES);
@@ -29,7 +33,7 @@ static void set_checkpoint(struct run *run) {
 static void begin_branches(struct run *run, struct branch_entry *buffer, size_t max_branches) {
     run->newest_branch = run->branches_end = buffer + INTERPRETER_MAX_BRANCHES;
     run->last_branch = run->branches_end - CLAMP(max_branches, 1, INTERPRETER_MAX_BRANCHES);
-    run->instructions = 0;
+    run->instructions = run->slow_work = 0;
     set_checkpoint(run);
 }
 
@@ -55,12 +59,14 @@ bool run_begin(struct run *run, const struct link_request *request, pid_t tid,
         return false;
     run->keeps_code = code_cache_begin(&run->code);
     begin_accesses(run, request->access_period, stack_pointer);
+    run->max_work = request->max_work ?: UINT64_MAX;
     begin_branches(run, run->branches, request->max_branches);
     return true;
 }
 
 void run_begin_trial(struct run *run, size_t max_branches) {
     run->access_period = 0;
+    run->max_work = UINT64_MAX;
     begin_branches(run, run->trial_branches, max_branches);
     pages_undo_stores(&run->pages);
 }
@@ -76,8 +82,13 @@ void run_check_clock(struct run *run) {
         run_stop(run, STOP_DEADLINE, NULL);
 }
 
+static uint64_t work_of(const struct run *run) {
+    size_t pages = run->pages.reads - MIN(run->pages.reads, USUAL_PAGES);
+    return run->instructions + run->slow_work + pages * WORK_PER_PAGE;
+}
+
 void run_pass_checkpoint(struct run *run) {
-    if (run->newest_branch == run->last_branch)
+    if (run->newest_branch == run->last_branch || work_of(run) >= run->max_work)
         run_stop(run, STOP_BRANCH_BUDGET, NULL);
     run_check_clock(run);
     set_checkpoint(run);
@@ -115,7 +126,7 @@ struct link run_result(const struct run *run, uint64_t start_ip) {
         .accesses = run->accesses,
         .access_count = progress.accesses,
         .instructions = progress.instructions,
-        .data_pages = run->pages.reads,
+        .work = work_of(run),
         .stop = run->stop,
         .stop_detail = run->stop_detail,
         .next_ip = progress.branches ? run->newest_branch->to : start_ip,

@@ -17,6 +17,7 @@ struct run {
     const struct branch_entry *last_branch;
     struct branch_entry *branches_end;
     uint64_t instructions;
+    uint64_t slow_work, max_work; // The first is what slow instructions take beyond their count.
 
     uint32_t access_period, access_countdown, random;
     size_t access_count;

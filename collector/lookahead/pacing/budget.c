@@ -7,12 +7,14 @@
 #define SPENT_PART 0.95
 #define MEMORY 8.0 // The running means cover about so many moments.
 #define FIRST_COST_NS 50e3
-#define FIRST_BRANCHES 500.0
+#define FIRST_WORK 4000.0
 #define LEAST_TRACE_COST_NS 600e3
 // A trace is long enough to be worth starting, and for its first links to warm the caches.
 #define COST_PER_FIXED_COST 8.0
 #define PAUSES_PER_TRACE 1.2
-#define SHORTEST_TRACE 1024.0
+// Traces of all but the densest code end by their work, and not at the greatest depth.
+#define DENSE_WORK_PER_BRANCH 6.0
+#define SHORTEST_TRACE 8192.0
 #define TRACES_PER_EARNINGS 10.0
 // A trace pays at most this many times its own cost in overhead. So looking after an idle program
 // does not use up the little that it earns.
@@ -22,9 +24,7 @@
 void budget_init(struct budget *budget, const struct lookahead_settings *settings) {
     *budget = (struct budget){
         .settings = settings,
-        .typical = {.nanoseconds = FIRST_COST_NS,
-                    .tracing = FIRST_COST_NS,
-                    .branches = FIRST_BRANCHES},
+        .typical = {.nanoseconds = FIRST_COST_NS, .tracing = FIRST_COST_NS, .work = FIRST_WORK},
     };
 }
 
@@ -51,10 +51,11 @@ uint64_t budget_trace_cost(const struct budget *budget, const struct costs *own)
     return MIN((uint64_t)cost, budget->settings->longest_cost);
 }
 
-uint32_t budget_trace_length(const struct budget *budget, const struct costs *own) {
+uint64_t budget_trace_length(const struct budget *budget, const struct costs *own) {
     const struct costs *costs = costs_of(budget, own);
-    double length = (double)budget_trace_cost(budget, own) * costs->branches / costs->tracing;
-    return (uint32_t)MIN(MAX(length, SHORTEST_TRACE), budget->settings->depth);
+    double length = (double)budget_trace_cost(budget, own) * costs->work / costs->tracing;
+    return (uint64_t)MIN(MAX(length, SHORTEST_TRACE),
+                         budget->settings->depth * DENSE_WORK_PER_BRANCH);
 }
 
 void budget_add_overhead(struct budget *budget, uint64_t cost) {
@@ -72,7 +73,7 @@ static void learn(struct costs *costs, double whole, const struct spending *spen
         return;
     approach(&costs->fixed, costs->pending / spent->traces);
     approach(&costs->tracing, (double)spent->cost);
-    approach(&costs->branches, (double)spent->branches);
+    approach(&costs->work, (double)spent->work);
     costs->pending = 0;
 }
 

@@ -9,15 +9,15 @@
 
 // Running means, in nanoseconds. Zero until an interval has been settled.
 struct costs {
-    double nanoseconds;       // Of an interval, in all.
-    double tracing, branches; // Of the links of an interval that had any, and what they gave.
-    double fixed;             // Of a trace, apart from its links.
-    double pending;           // The sum of such costs since the last trace.
+    double nanoseconds;   // Of an interval, in all.
+    double tracing, work; // Of the links of an interval that had any, and what they gave.
+    double fixed;         // Of a trace, apart from its links.
+    double pending;       // The sum of such costs since the last trace.
 };
 
 // What the moments of one interval came to.
 struct spending {
-    uint64_t cost, branches;
+    uint64_t cost, work;
     unsigned traces;
 };
 
@@ -33,9 +33,9 @@ void budget_init(struct budget *budget, const struct lookahead_settings *setting
 // The CPU time that the next interval should span.
 uint64_t budget_interval(const struct budget *budget, const struct costs *own);
 
-// What a trace should cost, and the number of branches that would.
+// What a trace should cost, and the work that would.
 uint64_t budget_trace_cost(const struct budget *budget, const struct costs *own);
-uint32_t budget_trace_length(const struct budget *budget, const struct costs *own);
+uint64_t budget_trace_length(const struct budget *budget, const struct costs *own);
 
 // Work that belongs to no one trace, such as counting. The next traces pay for it.
 void budget_add_overhead(struct budget *budget, uint64_t cost);

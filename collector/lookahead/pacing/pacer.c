@@ -158,7 +158,7 @@ static void set_timer(pacer *self, struct thread *thread, uint64_t now) {
     struct assignment task = {
         .moments = moments,
         .delay = delay,
-        .branches = budget_trace_length(self->budget, &thread->costs),
+        .work = budget_trace_length(self->budget, &thread->costs),
         .stands_for = thread->stands_for / moments,
         .most_cost =
             MAX(COST_OVERRUN * budget_trace_cost(self->budget, &thread->costs), LEAST_MOST_COST),
@@ -212,7 +212,7 @@ void pacer_remove(pacer *self, pid_t tid) {
 }
 
 static void keep_remainder(pacer *self, struct assignment left) {
-    if (!left.branches || !left.stands_for)
+    if (!left.work || !left.stands_for)
         return;
     left.delay = left.moments = 0;
     left.is_remainder = true;
@@ -232,7 +232,7 @@ static void go_on_or_settle(pacer *self, struct thread *thread, const struct out
                             uint64_t now) {
     learn_user_part(thread, outcome);
     thread->spent.cost += outcome->cost;
-    thread->spent.branches += outcome->branches;
+    thread->spent.work += outcome->work;
     thread->spent.traces += outcome->branches > 0;
     struct assignment next = thread->task;
     next.moments = outcome->left.moments;

@@ -65,14 +65,15 @@ static void allocate_large(char **argv) {
 static void generate_code(char **argv) {
     static uint8_t *code;
     if (!code)
-        code = mmap(NULL, 1, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        code =
+            mmap(NULL, 1, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(code, (uint8_t[]){0xb8, sink, 0, 0, 0, 0xc3}, 6);
     sink += ((int (*)(void))code)();
 }
 
 static void *work_now_and_then(void *rounds) {
     for (long i = 0; i < *(long *)rounds; i++) {
-        usleep(random() % 400000);
+        usleep(random() % 2000000);
         run_stages();
     }
     return NULL;
@@ -107,12 +108,8 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*between)(char **argv);
-    } shapes[] = {{"call", make_call},
-                  {"clock", read_clock},
-                  {"sleep", take_nap},
-                  {"cache", allocate_large},
-{"generated", generate_code},
-                  {"process", run_child}};
+    } shapes[] = {{"call", make_call},       {"clock", read_clock},        {"sleep", take_nap},
+                  {"cache", allocate_large}, {"generated", generate_code}, {"process", run_child}};
     if (argc > 3)
         steps = strtol(argv[3], NULL, 10);
     if (argc > 2 && strcmp(argv[1], "pool") == 0) {

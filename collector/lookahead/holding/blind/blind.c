@@ -48,7 +48,7 @@ static void put_trace(blind_holder *self, const struct link *link, uint64_t time
     trace_add_link(trace, link);
     trace->event.time = time;
     // A link that a system call cuts short costs less, and so stands for less.
-    trace_weigh(trace, self->unsampled, link_work(link), self->settings->access_period);
+    trace_weigh(trace, self->unsampled, link->work, self->settings->access_period);
     self->unsampled = 0;
     outbox_put_trace(self->box, trace);
 }

@@ -1,9 +1,12 @@
 #include "collector/lookahead/interpreter/x86_64/models.h"
 
+#include "core/clock.h"
+
 #include <cpuid.h>
 
 static const struct model *models[ZYDIS_MNEMONIC_MAX_VALUE + 1];
 static bool features[HOST_FEATURE_COUNT];
+static uint64_t cpuid_ns;
 
 static void find_features(void) {
 #define HAS(name) __builtin_cpu_supports(name)
@@ -24,11 +27,27 @@ static void find_features(void) {
 #undef HAS
 }
 
+static void time_cpuid(void) {
+    cpuid_ns = UINT64_MAX;
+    for (int i = 0; i < 3; i++) {
+        unsigned eax, ebx, ecx, edx;
+        uint64_t start = monotonic_ns();
+        __cpuid(0, eax, ebx, ecx, edx);
+        uint64_t time = monotonic_ns() - start;
+        cpuid_ns = MIN(cpuid_ns, time);
+    }
+}
+
+uint64_t cpuid_work(void) {
+    return cpuid_ns * WORK_PER_NS;
+}
+
 static void *index_models(void *unused) {
     static const struct model *const tables[] = {
         integer_models,     bit_models,  control_models,        state_models, vector_move_models,
         permutation_models, lane_models, floating_point_models, mask_models};
     find_features();
+    time_cpuid();
     state_init();
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         for (const struct model *row = tables[i]; row->run; row++)

@@ -28,6 +28,10 @@ const struct model *model_for(const ZydisDecodedInstruction *decoded, bool is_pl
 
 bool host_has(enum host_feature feature);
 
+// What cpuid takes, as link work. A hypervisor makes it tens of microseconds, at each program's
+// start.
+uint64_t cpuid_work(void);
+
 _Noreturn void stop_unsupported(machine *m, const struct instruction *in);
 
 // operands.c

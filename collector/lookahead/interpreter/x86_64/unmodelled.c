@@ -68,6 +68,8 @@ MODEL(forget_outputs) {
         !only_computes(&decoded, operands))
         stop_unsupported(m, in);
     m->suspect = ZydisMnemonicGetString(in->mnemonic);
+    if (in->mnemonic == ZYDIS_MNEMONIC_CPUID)
+        m->run.slow_work += cpuid_work();
     struct value address = operand_address(m, in);
     for (size_t i = 0; i < decoded.operand_count; i++) {
         const ZydisDecodedOperand *operand = &operands[i];

@@ -33,7 +33,10 @@ static const struct meeting_case {
     {"all in one loop", {110, 200, SIX_LOOPS}, 200, false, {0}, 7},
     {"a loop after new code",
      {110, 300, 310, 400, 410, 500, 510, 600, 610, 700, 710, 800, 810, 200, SIX_LOOPS},
-     200, false, {200, 0}, 7},
+     200,
+     false,
+     {200, 0},
+     7},
 };
 
 static void test_meeting(void **state) {

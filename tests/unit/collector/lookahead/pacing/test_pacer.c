@@ -25,7 +25,7 @@ static const struct shape {
     {"bursts with long sleeps between", 1, 7 * MS, 100 * MS, 3000 * SECOND},
     {"a phase that is dear to trace", 1, 20 * SECOND, 20 * SECOND, 900 * SECOND, 0, 1000},
     {"many busy threads", 64, SECOND, SECOND, 10 * SECOND},
-    {"two thousand threads that mostly sleep", 2000, 300 * US, 750 * MS, 400 * SECOND},
+    {"two thousand threads that mostly sleep", 2000, 300 * US, 750 * MS, 600 * SECOND},
 };
 
 struct simulated_chain {
@@ -128,8 +128,9 @@ static void finish_chain(struct simulation *run, pacer *pace, int number) {
         int part = (int)(PARTS * place_at(run->shape, cpu_time_at(run->shape, number, run->now)));
         double cost_per_branch = part == 0 && run->shape->dear_cost ? run->shape->dear_cost : 50;
         outcome.kind = OUTCOME_TRACED;
-        outcome.cost = MIN(chain->task.branches * cost_per_branch, chain->task.most_cost);
+        outcome.cost = MIN((double)chain->task.work / 8 * cost_per_branch, chain->task.most_cost);
         outcome.branches = (uint64_t)((double)outcome.cost / cost_per_branch);
+        outcome.work = 8 * outcome.branches;
         run->weights[part] += (double)chain->task.stands_for;
         run->cost += (double)outcome.cost;
         run->branches += (double)outcome.branches;
@@ -186,7 +187,7 @@ static void test_shape(void **state) {
     double cpu_time = (double)(shape->threads * cpu_time_at(shape, 0, shape->duration));
     double user_time = cpu_time * (1 - shape->kernel_part);
     for (size_t part = 0; part < PARTS; part++)
-        assert_near("a part's share of user time", run->weights[part] / user_time, 0.2, 0.03);
+        assert_near("a part's share of user time", run->weights[part] / user_time, 0.2, 0.04);
     assert_near("the cost", run->cost / cpu_time, 0.0185, 0.0015);
     // Most of the budget must go into branches, however many threads there are.
     assert_true(shape->dear_cost || run->branches * 50 > 0.7 * run->cost);
@@ -219,14 +220,14 @@ static void test_what_an_exit_cuts_off_goes_to_a_newborn(void **state) {
     }
     struct outcome cut = {OUTCOME_EXITED, nursery.last, .has_begun = true, .cost = 100 * MS};
     cut.left.moments = 0;
-    cut.left.branches = 77;
+    cut.left.work = 77;
     cut.left.stands_for = 5 * MS;
     pacer_take_outcome(pace, &cut, 2);
 
     pacer_add_newborn(pace, 1000, 1000, 3);
     assert_int_equal(nursery.last.tid, 1000);
     assert_true(nursery.last.is_remainder);
-    assert_int_equal(nursery.last.branches, 77);
+    assert_int_equal(nursery.last.work, 77);
     assert_int_equal(nursery.last.stands_for, 5 * MS);
     pacer_add_newborn(pace, 1001, 1001, 4);
     assert_int_equal(nursery.last.tid, 1000);

@@ -20,6 +20,7 @@ __asm__(".pushsection .text\n"
         ".popsection");
 
 enum { LEASE_FD = 1000, TRIGGER_FD, DELAY = 1000000, STANDS_FOR = 80000000, CPU = 3 };
+enum { WORK = 32, WORK_OF_FIRST_LINK = 4 };
 #define AT(label) ((uint64_t)(uintptr_t)(label))
 
 static struct {
@@ -54,8 +55,9 @@ static int play_ioctl(int fd, unsigned long request, unsigned long argument) {
     return 0;
 }
 
-static void *play_map(int fd, size_t size, int protection) {
-    return played.ring = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+static void *play_map(int fd, size_t size) {
+    return played.ring =
+               mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
 static int play_close(int fd) {
@@ -110,9 +112,10 @@ static void begin(uint32_t branches, unsigned moments) {
                               .tid = getpid(),
                               .moments = moments,
                               .delay = DELAY,
-                              .branches = branches,
+                              .work = WORK,
                               .stands_for = STANDS_FOR,
                               .most_cost = UINT64_MAX};
+    rig.settings.depth = branches;
     assert_int_equal(chain_open(&rig.chain, &rig.context, &task), 0);
     chain_arm(&rig.chain);
     assert_int_equal(played.trigger.type, PERF_TYPE_SOFTWARE);
@@ -166,6 +169,16 @@ static void test_a_trace_goes_on_across_system_calls(void **state) {
     finish();
     assert_int_equal(rig.chain.outcome.kind, OUTCOME_TRACED);
     assert_unbroken_rounds(10);
+}
+
+static void test_a_trace_ends_when_it_has_its_work(void **state) {
+    begin(100, 1);
+    hold_at(serve, DELAY, 1);
+    while (!rig.chain.has_ended)
+        hold_at(after_call, 0, 1);
+    finish();
+    assert_in_range(rig.chain.outcome.work, WORK, WORK + 5);
+    assert_int_equal(rig.chain.outcome.left.stands_for, 0);
 }
 
 static const struct miss_case {
@@ -233,8 +246,8 @@ static void test_an_exit_leaves_the_rest_of_the_assignment(void **state) {
     wake((struct wakeup){.cpu = CPU, .has_hung_up = true});
     finish();
     assert_int_equal(rig.chain.outcome.kind, OUTCOME_EXITED);
-    assert_int_equal(rig.chain.outcome.left.branches, 6);
-    assert_int_equal(rig.chain.outcome.left.stands_for, STANDS_FOR / 8 * 6);
+    assert_int_equal(rig.chain.outcome.left.work, WORK - WORK_OF_FIRST_LINK);
+    assert_int_equal(rig.chain.outcome.left.stands_for, STANDS_FOR / 8 * 7);
 }
 
 static void test_the_end_of_the_lease_ends_the_trace_with_its_whole_weight(void **state) {
@@ -274,10 +287,11 @@ int main(void) {
     struct CMUnitTest misses[G_N_ELEMENTS(miss_cases)];
     for (size_t i = 0; i < G_N_ELEMENTS(misses); i++)
         misses[i] = (struct CMUnitTest){miss_cases[i].name,
-                                        test_a_miss_adds_nothing_and_waits_for_the_next_pass, set_up,
-                                        tear_down, (void *)&miss_cases[i]};
+                                        test_a_miss_adds_nothing_and_waits_for_the_next_pass,
+                                        set_up, tear_down, (void *)&miss_cases[i]};
     const struct CMUnitTest tests[] = {
         TEST(test_a_trace_goes_on_across_system_calls),
+        TEST(test_a_trace_ends_when_it_has_its_work),
         TEST(test_moments_in_the_kernel_are_passed_over),
         TEST(test_without_breakpoints_a_timer_goes_on_after_a_gap),
         TEST(test_an_exit_leaves_the_rest_of_the_assignment),

@@ -19,20 +19,26 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 ROUTINE(branch_on_vector, "xorps %xmm1, %xmm1; ucomisd %xmm0, %xmm1", "ja 1f; 1: syscall")
 ROUTINE(branch_on_x87, "fld1; fld1; fcomip", "ja 1f; 1: syscall")
-ROUTINE(branch_far_from_rounding, DIVIDE("third") "ucomisd third(%rip), %xmm0; jb 1f; ud2; 1: syscall", "")
-ROUTINE(branch_on_rounding, DIVIDE("third") "ucomisd third+16(%rip), %xmm0", "je 1f; nop; 1: syscall")
-ROUTINE(branch_on_flushing, DIVIDE("tiny") "xorps %xmm1, %xmm1; ucomisd %xmm1, %xmm0", "je 1f; nop; 1: syscall")
+ROUTINE(branch_far_from_rounding,
+        DIVIDE("third") "ucomisd third(%rip), %xmm0; jb 1f; ud2; 1: syscall", "")
+ROUTINE(branch_on_rounding, DIVIDE("third") "ucomisd third+16(%rip), %xmm0",
+        "je 1f; nop; 1: syscall")
+ROUTINE(branch_on_flushing, DIVIDE("tiny") "xorps %xmm1, %xmm1; ucomisd %xmm1, %xmm0",
+        "je 1f; nop; 1: syscall")
 ROUTINE(branch_on_mode, "stmxcsr (%rsp); testb $0x60, 1(%rsp)", "jz 1f; nop; 1: syscall")
 ROUTINE(absolute_of_a_scalar,
         "movsd third(%rip), %xmm1; cvtsi2sd %rdi, %xmm0; andpd %xmm0, %xmm0; ucomisd %xmm0, %xmm1;"
-        "ja 1f; ud2; 1: syscall", "")
+        "ja 1f; ud2; 1: syscall",
+        "")
 ROUTINE(compare_masked,
         "mov $3, %eax; kmovd %eax, %k2; vmovdqu8 (%rsp), %ymm18{%k2};"
-        "vpcmpneqb (%rsp), %ymm18, %k1{%k2}; kortestd %k1, %k1; jz 1f; ud2; 1: syscall", "")
+        "vpcmpneqb (%rsp), %ymm18, %k1{%k2}; kortestd %k1, %k1; jz 1f; ud2; 1: syscall",
+        "")
 ROUTINE(find_thread, "mov %fs:0, %rcx", "cmp %fs:0, %rcx; je 1f; ud2; 1: syscall")
 ROUTINE(find_guard, "mov %fs:0x28, %rcx", "sub %fs:0x28, %rcx; je 1f; ud2; 1: syscall")
 ROUTINE(walk_pages, "1: cmpb $1, (%rdi); lea 4096(%rdi), %rdi; jne 1b", "syscall")
-ROUTINE(store_then_ask, "incb (%rdi); rdtsc; test %eax, %eax", "js 1f; 1: cmpb $1, (%rdi); jne 2f; nop; 2: syscall")
+ROUTINE(store_then_ask, "incb (%rdi); rdtsc; test %eax, %eax",
+        "js 1f; 1: cmpb $1, (%rdi); jne 2f; nop; 2: syscall")
 
 #define AT(label) ((uint64_t)(uintptr_t)(label))
 
@@ -99,7 +105,8 @@ static void test_other_runtimes_show_it_in_the_next_sample(void **state) {
     assert_int_equal(run(find_guard, 0).stop, STOP_SYSTEM_CALL);
 
     assert_int_equal(run(find_thread, 0).next_ip, AT(find_thread_at));
-    assert_int_equal(run(find_thread_at, AT(stack)).stop, STOP_UNKNOWN_BRANCH); // Not to be believed.
+    assert_int_equal(run(find_thread_at, AT(stack)).stop,
+                     STOP_UNKNOWN_BRANCH); // Not to be believed.
     run(find_thread, 0);
     assert_int_equal(run(find_thread_at, AT(__builtin_thread_pointer())).stop, STOP_SYSTEM_CALL);
 }
