@@ -4,6 +4,7 @@
 #include "collector/lookahead/holding/priority.h"
 #include "collector/lookahead/pacing/births.h"
 #include "collector/lookahead/pacing/census.h"
+#include "collector/lookahead/pacing/listening.h"
 #include "collector/lookahead/pacing/pacer.h"
 #include "core/clock.h"
 #include "core/fd.h"
@@ -37,6 +38,9 @@ struct conductor {
     pacer *pace;
     census *threads;
     births *newborns;
+    struct listening ears;
+    uint64_t birth_records; // Since the last census.
+    double earned_at_census;
     holders *crew;
     uint64_t next_census;
     double census_gap;
@@ -62,7 +66,8 @@ static bool read_clock(struct pacer_world *world, pid_t pid, pid_t tid, struct s
 static int start(struct pacer_world *world, const struct assignment *task) {
     conductor *self = (conductor *)world;
     // Reading the mappings now spares the thread that part of its first pause.
-    if (!task->is_newborn && self->settings->reports_processes)
+    bool is_new_process = task->is_newborn && task->pid == task->tid;
+    if (!is_new_process && self->settings->reports_processes)
         snapshot_unref(snapshots_refresh(self->processes, task->pid));
     return holders_start(self->crew, task);
 }
@@ -96,6 +101,10 @@ static void take_census(conductor *self, uint64_t now) {
     for (size_t i = 0; i < parents->count; i++)
         births_watch_process(self->newborns, parents->items[i]);
     births_follow_cpus(self->newborns);
+    listening_adjust(&self->ears, self->birth_records, self->budget.earned - self->earned_at_census,
+                     now);
+    self->birth_records = 0;
+    self->earned_at_census = self->budget.earned;
     snapshots_sweep(self->processes);
     panel_choose(threads, self->random);
     pacer_set_panel(self->pace, threads, now);
@@ -111,6 +120,7 @@ static void take_census(conductor *self, uint64_t now) {
 
 static void take_births(conductor *self, uint64_t now) {
     for (struct birth birth; births_next(self->newborns, &birth);) {
+        self->birth_records++;
         if (birth.is_exit) {
             pacer_remove(self->pace, birth.tid);
             continue;
@@ -119,7 +129,8 @@ static void take_births(conductor *self, uint64_t now) {
             snapshots_forget(self->processes, birth.pid);
             target_adopt(self->watched, birth.pid, birth.time);
         }
-        pacer_add_newborn(self->pace, birth.pid, birth.tid, now);
+        if (listening_covers(&self->ears, birth.time))
+            pacer_add_newborn(self->pace, birth.pid, birth.tid, self->ears.chance, now);
     }
 }
 
@@ -132,7 +143,9 @@ static uint64_t work(conductor *self) {
     if (now >= self->next_census ||
         pacer_thread_count(self->pace) > self->panel_size + MOST_NEWBORNS)
         take_census(self, now);
-    return MIN(pacer_advance(self->pace, monotonic_ns()), self->next_census);
+    uint64_t next_look = pacer_advance(self->pace, monotonic_ns());
+    uint64_t next_change = listening_advance(&self->ears, now);
+    return MIN(MIN(next_look, next_change), self->next_census);
 }
 
 // False if it is time to stop.
@@ -140,8 +153,9 @@ static bool wait_until(const conductor *self, uint64_t time) {
     g_autoptr(GArray) polled = g_array_new(false, false, sizeof(struct pollfd));
     struct pollfd own[] = {{self->stop_fd, POLLIN}, {holders_descriptor(self->crew), POLLIN}};
     g_array_append_vals(polled, own, G_N_ELEMENTS(own));
-    births_descriptors(self->newborns, polled);
     uint64_t now = monotonic_ns(), wait = time > now ? time - now : 0;
+    if (listening_covers(&self->ears, now))
+        births_descriptors(self->newborns, polled);
     struct timespec limit = {(time_t)(wait / 1000000000), (long)(wait % 1000000000)};
     ppoll((struct pollfd *)polled->data, polled->len, &limit, NULL);
     return !g_array_index(polled, struct pollfd, 0).revents;
@@ -183,6 +197,7 @@ fdotap_error *conductor_start(const struct lookahead_settings *settings,
         .watched = watched,
         .box = box,
         .processes = processes,
+        .ears = LISTENING_ALWAYS,
         .clock_fd = -1,
         .random = g_rand_new(),
         .threads = census_new(watched, settings, processes),

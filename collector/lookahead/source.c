@@ -52,6 +52,12 @@ static const char *const *unless_empty(const char *const *patterns) {
     return patterns && *patterns ? patterns : NULL;
 }
 
+static bool is_32_bit(const char *path) {
+    g_autoptr(elf_file) program = NULL;
+    fdotap_error_free(elf_file_open(path, &program));
+    return program && program->header.e_ident[EI_CLASS] != ELFCLASS64;
+}
+
 static fdotap_error *lookahead_create(const struct fdotap_record_options *options,
                                       struct launch *start, struct source **ret) {
     uint32_t pause_us = options->max_pause_us ?: default_pause_us(options);
@@ -61,6 +67,9 @@ static fdotap_error *lookahead_create(const struct fdotap_record_options *option
     if (options->lookahead_depth > INTERPRETER_MAX_BRANCHES)
         return error_new(FDOTAP_ERR_USAGE, "the depth of a trace must be at most %d branches",
                          INTERPRETER_MAX_BRANCHES);
+
+    if (start && options->mode == FDOTAP_MODE_AUTO && is_32_bit(start->program))
+        return error_new(FDOTAP_ERR_UNSUPPORTED, "the program is not 64-bit code");
 
     bool has_heap = options->flags & FDOTAP_RECORD_HEAP;
     uint64_t cost_us = MAX(has_heap ? 0 : TRACE_COST_US, 2 * pause_us);
@@ -77,7 +86,8 @@ static fdotap_error *lookahead_create(const struct fdotap_record_options *option
         .only_commands = unless_empty(options->only_commands),
         .only_binaries = unless_empty(options->only_binaries),
         .options = options,
-        .is_filtered = unless_empty(options->only_commands) || unless_empty(options->only_binaries) || unless_empty(options->select),
+        .is_filtered = unless_empty(options->only_commands) ||
+                       unless_empty(options->only_binaries) || unless_empty(options->select),
     };
     self->base.reports_processes = self->settings.reports_processes;
     *ret = &self->base;

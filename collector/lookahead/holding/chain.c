@@ -378,7 +378,7 @@ void chain_arm(struct chain *chain) {
     if (errnum == ESRCH)
         end_at_exit(chain);
     else if (errnum)
-        refuse(chain, errnum == EACCES || errnum == EPERM ? TALLY_DENIED : TALLY_NO_RESOURCES);
+        refuse(chain, errnum == EACCES ? TALLY_DENIED : TALLY_NO_RESOURCES);
 }
 
 uint64_t chain_time_to_start(struct chain *chain) {

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -46,7 +47,8 @@ struct holders {
     int stop_fd, outcome_fd;
     GAsyncQueue *ended;        // Of slots.
     GAsyncQueue *interpreters; // Those that are free, the one with the warmest caches first.
-    GMutex lock;               // For `by_cpu`.
+    atomic_bool lacks_interpreter;
+    GMutex lock; // For `by_cpu`.
     GHashTable *by_cpu;
     struct slot slots[MOST_CHAINS];
 };
@@ -147,8 +149,10 @@ static void serve(struct holder *holder, struct slot *slot, const struct wakeup 
         return;
     struct interpreter *interpreter = g_async_queue_try_pop(crew->interpreters);
     chain_step(&slot->chain, wakeup, interpreter);
-    // Making another takes too long for the thread that waited, but will serve the next.
-    g_async_queue_push_front(crew->interpreters, interpreter ?: interpreter_new());
+    if (interpreter)
+        g_async_queue_push_front(crew->interpreters, interpreter);
+    else
+        crew->lacks_interpreter = true;
     if (slot->chain.needs_arming)
         pass_to(crew, slot, slot->chain.tap.cpu);
     chain_arm(&slot->chain);
@@ -247,6 +251,9 @@ static struct slot *free_slot(holders *crew) {
 }
 
 int holders_start(holders *crew, const struct assignment *task) {
+    // Making one takes too long for a holder, whose thread would wait.
+    if (atomic_exchange(&crew->lacks_interpreter, false))
+        g_async_queue_push(crew->interpreters, interpreter_new());
     struct procfs_stat state = {.cpu = task->cpu};
     if (task->cpu < 0 && (!procfs_read_stat(task->pid, task->tid, &state) || !state.memory_size))
         return -1;
@@ -265,8 +272,7 @@ int holders_start(holders *crew, const struct assignment *task) {
         close_slot(slot);
     }
     if (errnum != ESRCH)
-        outbox_count(crew->context.box,
-                     errnum == EACCES || errnum == EPERM ? TALLY_DENIED : TALLY_NO_RESOURCES, 1);
+        outbox_count(crew->context.box, errnum == EACCES ? TALLY_DENIED : TALLY_NO_RESOURCES, 1);
     return -1;
 }
 

@@ -26,8 +26,15 @@ static struct perf_event_attr sampler(uint32_t type, uint64_t period) {
     };
 }
 
+// The kernel has many errors for a thread that exits while we set up its events.
+static int cause_of(int errnum) {
+    if (errnum == EACCES || errnum == EPERM)
+        return EACCES;
+    return errnum == EMFILE || errnum == ENFILE || errnum == ENOMEM ? ENOMEM : ESRCH;
+}
+
 static int allow_samples(int fd, unsigned count) {
-    return kernel->ioctl(fd, PERF_EVENT_IOC_REFRESH, count) < 0 ? errno : 0;
+    return kernel->ioctl(fd, PERF_EVENT_IOC_REFRESH, count) < 0 ? cause_of(errno) : 0;
 }
 
 int tap_open(struct tap *tap, pid_t tid, uint64_t lease) {
@@ -35,10 +42,11 @@ int tap_open(struct tap *tap, pid_t tid, uint64_t lease) {
     attr.context_switch = attr.comm = attr.comm_exec = attr.sample_id_all = true;
     int fd = kernel->open(&attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0)
-        return errno;
+        return cause_of(errno);
     *tap = (struct tap){.tid = tid, .ring.fd = fd, .trigger_fd = -1, .cpu = -1};
     size_t pages = MAX(RING_BYTES / getpagesize(), 1);
-    int errnum = ring_map(&tap->ring, fd, pages) ? allow_samples(fd, 1) : ENOMEM;
+    int errnum = ring_map(&tap->ring, fd, pages) ? allow_samples(fd, 1)
+                                                 : cause_of(errno == EPERM ? ENOMEM : errno);
     if (errnum)
         tap_close(tap);
     return errnum;
@@ -62,7 +70,9 @@ static int set_trigger(struct tap *tap, struct perf_event_attr attr, unsigned sa
     remove_trigger(tap);
     tap->trigger_fd =
         kernel->open(&attr, tap->tid, -1, tap->ring.fd, PERF_FLAG_FD_CLOEXEC | PERF_FLAG_FD_OUTPUT);
-    return tap->trigger_fd < 0 ? errno : allow_samples(tap->trigger_fd, samples);
+    if (tap->trigger_fd >= 0)
+        return allow_samples(tap->trigger_fd, samples);
+    return attr.type == PERF_TYPE_BREAKPOINT && errno != ESRCH ? ENOSPC : cause_of(errno);
 }
 
 int tap_set_timer(struct tap *tap, uint64_t delay) {

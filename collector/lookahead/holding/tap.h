@@ -33,7 +33,9 @@ struct tap_news {
     struct registers registers;
 };
 
-// These three return 0 or an errno. Setting a trigger removes the one before.
+// These three return 0, EACCES, ENOMEM for any resource that has run out, ESRCH if the thread has
+// gone or lost its events, or ENOSPC if there is no breakpoint to be had. Setting a trigger removes
+// the one before.
 int tap_open(struct tap *tap, pid_t tid, uint64_t lease);
 int tap_set_timer(struct tap *tap, uint64_t delay);
 int tap_set_breakpoint(struct tap *tap, struct meeting meeting);

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { RING_BYTES = 32 << 10, MOST_EVENTS = 512, MOST_WATCHED = 1 << 16 };
+enum { RING_BYTES = 128 << 10, MOST_EVENTS = 512, MOST_WATCHED = 1 << 16 };
 
 DEFINE_ARRAY(id_array, int);
 

@@ -188,11 +188,12 @@ static void approach_moment(pacer *self, struct thread *thread, uint64_t now) {
     thread->next_look = now + (uint64_t)wait;
 }
 
-void pacer_add_newborn(pacer *self, pid_t pid, pid_t tid, uint64_t now) {
+void pacer_add_newborn(pacer *self, pid_t pid, pid_t tid, double chance, uint64_t now) {
     if (find_thread(self, tid))
         return;
     struct thread *thread = add_thread(self, pid, tid, now);
     thread->is_newborn = true;
+    thread->chance = chance;
     thread->looked_at = now;
     choose_moment(self, thread);
     // Traces reach forward, so none would cover a thread's first branches as often as its later

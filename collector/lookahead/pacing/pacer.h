@@ -33,8 +33,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(pacer, pacer_free)
 // Watches these threads from now on, and no others.
 void pacer_set_panel(pacer *self, const candidate_array *panel, uint64_t now);
 
-// Also watches a thread that has just been made, or no longer one that has exited.
-void pacer_add_newborn(pacer *self, pid_t pid, pid_t tid, uint64_t now);
+// Also watches a thread that has just been made, of which it hears with this chance; or no longer
+// one that has exited.
+void pacer_add_newborn(pacer *self, pid_t pid, pid_t tid, double chance, uint64_t now);
 void pacer_remove(pacer *self, pid_t tid);
 
 size_t pacer_thread_count(const pacer *self);

@@ -1,4 +1,5 @@
 // The pacer, its budget and its panel, on simulated threads and a simulated clock.
+#include "collector/lookahead/pacing/listening.h"
 #include "collector/lookahead/pacing/pacer.h"
 #include "tests/support/test.h"
 
@@ -216,7 +217,7 @@ static void test_what_an_exit_cuts_off_goes_to_a_newborn(void **state) {
     pid_t tid = 0;
     while (!nursery.last.tid) {
         assert_in_range(++tid, 1, 100);
-        pacer_add_newborn(pace, tid, tid, 1);
+        pacer_add_newborn(pace, tid, tid, 1, 1);
     }
     struct outcome cut = {OUTCOME_EXITED, nursery.last, .has_begun = true, .cost = 100 * MS};
     cut.left.moments = 0;
@@ -224,12 +225,12 @@ static void test_what_an_exit_cuts_off_goes_to_a_newborn(void **state) {
     cut.left.stands_for = 5 * MS;
     pacer_take_outcome(pace, &cut, 2);
 
-    pacer_add_newborn(pace, 1000, 1000, 3);
+    pacer_add_newborn(pace, 1000, 1000, 1, 3);
     assert_int_equal(nursery.last.tid, 1000);
     assert_true(nursery.last.is_remainder);
     assert_int_equal(nursery.last.work, 77);
     assert_int_equal(nursery.last.stands_for, 5 * MS);
-    pacer_add_newborn(pace, 1001, 1001, 4);
+    pacer_add_newborn(pace, 1001, 1001, 1, 4);
     assert_int_equal(nursery.last.tid, 1000);
 }
 
@@ -250,9 +251,35 @@ static void test_the_panel_stands_for_every_thread(void **state) {
     assert_near("the number of threads", represented, 10000, 320);
 }
 
+static double part_listened(struct listening *ears, uint64_t *now) {
+    uint64_t start = *now, heard = 0;
+    while (*now < start + 60 * SECOND) {
+        uint64_t next = listening_advance(ears, *now);
+        next = MIN(next, *now + SECOND);
+        heard += listening_covers(ears, *now) ? next - *now : 0;
+        *now = next;
+    }
+    return (double)heard / (double)(*now - start);
+}
+
+static void test_births_are_heard_as_often_as_their_weight_says(void **state) {
+    g_random_set_seed(1);
+    struct listening ears = LISTENING_ALWAYS;
+    uint64_t now = 1;
+    listening_adjust(&ears, 50, 0, now);
+    assert_near("a few births", part_listened(&ears, &now), 1, 0);
+    listening_adjust(&ears, 4000, 20e6, now);
+    assert_near("the chance", ears.chance, 0.1, 0.01);
+    assert_near("a storm", part_listened(&ears, &now), ears.chance, 0.005);
+    for (int census = 0; census < 20; census++)
+        listening_adjust(&ears, 0, 20e6, now);
+    assert_near("afterwards", part_listened(&ears, &now), 1, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_what_an_exit_cuts_off_goes_to_a_newborn),
+        cmocka_unit_test(test_births_are_heard_as_often_as_their_weight_says),
         cmocka_unit_test(test_the_panel_stands_for_every_thread),
     };
     return RUN_ROWS(test_shape, shapes) + cmocka_run_group_tests(tests, NULL, NULL);
