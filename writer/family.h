@@ -63,7 +63,7 @@ struct profile_family {
 extern const struct profile_family *const profile_families[];
 
 extern const struct profile_family bolt_family, sample_family, indexed_family, order_family,
-    go_family, pprof_family;
+    propeller_family, go_family, pprof_family;
 
 // Walks one list of every family: FOR_EACH_ROW(family, format, outputs) { ... format->name ... }
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names being declared.

@@ -13,6 +13,8 @@ static const struct demand {
     {"bolt"},
     {"order"},
     {"go"},
+    {"propeller-clusters"},
+    {"propeller-order"},
     {"gcov", .needs_lines = true},
     {"llvm", .needs_lines = true},
     {"llvm-text", .needs_lines = true},
