@@ -33,6 +33,15 @@ class Architecture:
 
 ARCHITECTURES = {"x86_64": Architecture(debian_name="amd64", qemu_machine="q35", console="ttyS0")}
 
+# The guest boots once for each group of checks, with these options.
+BOOTS = {
+    # Its clock counts its instructions, 2 ns each. By the host's clock, the emulator's own work
+    # would count as the guest's, and no pause would be short enough for look-ahead's defaults.
+    "one_cpu": ["-smp", "1", "-icount", "shift=1,sleep=off", "-rtc", "clock=vm"],
+    # With that clock, QEMU 7.2 never gets a second CPU started.
+    "two_cpus": ["-smp", "2"],
+}
+
 # It starts once the system is up, and ends the guest.
 CHECKS_UNIT = """\
 [Unit]
@@ -110,7 +119,7 @@ def write_payload(path: Path, package: Path, pattern: str) -> None:
         archive.add(build_once("app", tool("gcc"), "-O2", source, "-Wl,--emit-relocs"), "app")
 
 
-def boot(name: str, image: Path, payload: Path, console_log: Path) -> list[str]:
+def boot(name: str, group: str, image: Path, payload: Path, console_log: Path) -> list[str]:
     """Runs the guest to its end, and prints and returns the lines of its checks."""
     architecture = ARCHITECTURES[name]
     boot_options = f"root=/dev/vda rw console={architecture.console} panic=-1 {QUICK_BOOT}"
@@ -118,8 +127,8 @@ def boot(name: str, image: Path, payload: Path, console_log: Path) -> list[str]:
         *("timeout", "--foreground", str(TIME_LIMIT_SECONDS), tool(f"qemu-system-{name}")),
         *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot", "-snapshot"),
         *("-machine", architecture.qemu_machine, "-accel", "tcg", "-cpu", "max"),
-        *("-smp", "2", "-m", "1G", "-kernel", image / "kernel", "-initrd", image / "initrd"),
-        *("-append", f"{boot_options} systemd.unit=checks.service"),
+        *(*BOOTS[group], "-m", "1G", "-kernel", image / "kernel", "-initrd", image / "initrd"),
+        *("-append", f"{boot_options} systemd.unit=checks.service checks={group}"),
         *("-drive", f"file={image / 'root.ext2'},format=raw,if=virtio"),
         *("-drive", f"file={payload},format=raw,if=virtio"),
         *("-serial", f"file:{console_log}", "-chardev", "file,path=/dev/stdout,id=results"),
@@ -130,6 +139,9 @@ def boot(name: str, image: Path, payload: Path, console_log: Path) -> list[str]:
         for raw_line in qemu.stdout or ():
             lines.append(raw_line.decode(errors="replace").rstrip())
             print(lines[-1], flush=True)
+    if "END" not in lines:
+        lines.append("FAIL the guest stopped before the end of its checks; its console is above")
+        print(console_log.read_text(errors="replace")[-4000:], lines[-1], sep="\n")
     return lines
 
 
@@ -138,6 +150,7 @@ def main() -> int:
     parser.add_argument("architecture", choices=ARCHITECTURES)
     parser.add_argument("--package", type=Path, help="the .deb to test; by default one is built")
     parser.add_argument("--only", default="", help="only the checks that match this expression")
+    parser.add_argument("--boot", choices=BOOTS, help="only the checks of this boot")
     arguments = parser.parse_args()
     if arguments.architecture != platform.machine():
         parser.error(f"the package and the test program are built for {platform.machine()} here")
@@ -146,13 +159,11 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         payload, console_log = Path(scratch, "payload.tar"), Path(scratch, "console")
         write_payload(payload, package, arguments.only)
-        lines = boot(arguments.architecture, image, payload, console_log)
-        passed = sum(line.startswith("PASS ") for line in lines)
-        failed = sum(line.startswith("FAIL ") for line in lines)
-        if "END" not in lines:
-            failed += 1
-            print(console_log.read_text(errors="replace")[-4000:])
-            print("FAIL the guest stopped before the end of its checks; its console is above")
+        lines = []
+        for group in [arguments.boot] if arguments.boot else BOOTS:
+            lines += boot(arguments.architecture, group, image, payload, console_log)
+    passed = sum(line.startswith("PASS ") for line in lines)
+    failed = sum(line.startswith("FAIL ") for line in lines)
     print(f"{passed} passed, {failed} failed")
     return 1 if failed else 0
 

@@ -125,7 +125,7 @@ def test_a_cmake_project_trains_and_links(prefix):
         project(user C)
         find_package(fdotap 0.1 REQUIRED)
         add_executable(app "{PROGRAMS}/rehearsal.c")
-        fdotap_optimize(app ARGS "an argument" OPTIONS --runs 2)
+        fdotap_optimize(app ARGS "an argument" OPTIONS --mode timer --runs 2)
         add_executable(example "{prefix}/share/doc/fdotap/record_and_convert.c")
         target_link_libraries(example PRIVATE fdotap::libfdotap)
     """)

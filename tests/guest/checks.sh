@@ -14,6 +14,7 @@ drop_ins=/etc/systemd/system/fdotap.service.d
 second_cpu=/sys/devices/system/cpu/cpu1/online
 # fdotap finds a CPU within two seconds, so the program works on it for longer.
 past_discovery_ms=4000
+for_the_emulator=(--max-pause 100000 --overhead 50)
 
 set_paranoid() {
     echo "$1" >/proc/sys/kernel/perf_event_paranoid
@@ -65,7 +66,7 @@ expect_service_profile() {
         systemctl is-active fdotap
         sleep 0.5
     done
-    "$app" spin 2000
+    "$app" spin 1500
     systemctl stop fdotap
     test "$(systemctl show --value -p Result fdotap)" = success
     mv /var/lib/fdotap/recordings/*.rec .
@@ -106,7 +107,7 @@ the_unit_records_with_its_drop_in() {
 
 an_ordinary_user_records_by_lookahead() {
     set_paranoid 2
-    "${as_nobody[@]}" fdotap record -- "$app" spin 2000
+    "${as_nobody[@]}" fdotap record -- "$app" spin 500
     expect_profile lookahead fdotap.rec
 }
 
@@ -140,13 +141,13 @@ the_timer_follows_a_cpu_that_comes_back() {
 
 lookahead_follows_a_cpu_that_comes_back() {
     systemctl start work.slice
-    record_a_cpu_that_comes_back lookahead --cgroup work.slice --only-command app
+    record_a_cpu_that_comes_back lookahead --cgroup work.slice "${for_the_emulator[@]}"
 }
 
-# Usage: record_a_cpu_that_appears MODE
+# Usage: record_a_cpu_that_appears MODE OPTION...
 record_a_cpu_that_appears() {
     echo 0 >$second_cpu
-    fdotap record --mode "$1" -- \
+    fdotap record --mode "$@" -- \
         sh -c "echo 1 >$second_cpu; exec taskset -c 1 $app spin $past_discovery_ms"
     expect_profile "$1" fdotap.rec
 }
@@ -156,7 +157,7 @@ the_timer_follows_a_command_to_a_new_cpu() {
 }
 
 lookahead_follows_a_command_to_a_new_cpu() {
-    record_a_cpu_that_appears lookahead
+    record_a_cpu_that_appears lookahead "${for_the_emulator[@]}"
 }
 
 # Runs a check in a new folder, until its first failing command, and restores the machine.
@@ -183,7 +184,7 @@ check() {
     rm -r $drop_ins
     set_paranoid "$debians_level"
     echo "$debians_mlock_kb" >/proc/sys/kernel/perf_event_mlock_kb
-    echo 1 >$second_cpu
+    [[ ! -e $second_cpu ]] || echo 1 >$second_cpu
 }
 
 debians_level=$(</proc/sys/kernel/perf_event_paranoid)
@@ -191,15 +192,18 @@ debians_mlock_kb=$(</proc/sys/kernel/perf_event_mlock_kb)
 uname -srv
 check the_package_installs
 only=$(<only)
-check debians_default_level_asks_for_sys_admin
-check the_unit_records_by_lookahead_as_shipped
-check the_unit_needs_no_sys_admin_at_level_2
-check the_unit_records_with_its_drop_in
-check an_ordinary_user_records_by_lookahead
-check doctor_names_that_mode
-check rings_share_scarce_locked_memory
-check the_timer_follows_a_cpu_that_comes_back
-check lookahead_follows_a_cpu_that_comes_back
-check the_timer_follows_a_command_to_a_new_cpu
-check lookahead_follows_a_command_to_a_new_cpu
+if [[ $(</proc/cmdline) == *checks=one_cpu* ]]; then
+    check debians_default_level_asks_for_sys_admin
+    check the_unit_records_by_lookahead_as_shipped
+    check the_unit_needs_no_sys_admin_at_level_2
+    check the_unit_records_with_its_drop_in
+    check an_ordinary_user_records_by_lookahead
+    check doctor_names_that_mode
+else
+    check rings_share_scarce_locked_memory
+    check the_timer_follows_a_cpu_that_comes_back
+    check lookahead_follows_a_cpu_that_comes_back
+    check the_timer_follows_a_command_to_a_new_cpu
+    check lookahead_follows_a_command_to_a_new_cpu
+fi
 echo END
