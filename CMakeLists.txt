@@ -50,9 +50,11 @@ target_link_libraries(fdotap_settings INTERFACE PkgConfig::DEPS ${ZYDIS_LIBRARY}
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      core/*.c collector/*.c symbolizer/*.c writer/*.c report/*.c)
 list(FILTER library_sources EXCLUDE REGEX "^collector/heap/preload/")
-if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  list(FILTER library_sources EXCLUDE REGEX "/x86_64/")
-endif()
+foreach(processor x86_64 aarch64)
+  if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL processor)
+    list(FILTER library_sources EXCLUDE REGEX "/${processor}/")
+  endif()
+endforeach()
 
 # The whole library, private functions included: the program and the tests link this.
 add_library(fdotap_internal STATIC ${library_sources})
