@@ -10,6 +10,7 @@
 
 #define LAUNCHER_SHARE 0.10 // A program with less of the samples only starts the work.
 #define IDLE_SHARE 0.01     // A binary with less is copied into the folder as it is.
+#define MIN_SAMPLES_FOR_SHARES 10
 
 static void subject_free(void *pointer) {
     struct subject *subject = pointer;
@@ -130,6 +131,11 @@ static fdotap_error *check_time_is_in(const fdotap_recording *recording,
     if (busiest == own)
         return NULL;
     const char *name = subject->original->path;
+    if (fdotap_recording_samples(recording) < MIN_SAMPLES_FOR_SHARES)
+        return own ? NULL
+                   : error_with_hint(error_new(FDOTAP_ERR_NO_SAMPLES,
+                                               "the run was too short to give %s a sample", name),
+                                     "give it more work to do");
     g_autofree char *finding = g_strdup_printf("%.0f%% of the time is in %s, and only %.0f%% in %s",
                                                100 * share_of(recording, busiest), busiest->path,
                                                100 * share_of(recording, own), name);

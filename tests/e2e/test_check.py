@@ -34,7 +34,7 @@ def profiles(tmp_path_factory):
             made[kind] = tmp_path_factory.mktemp("check") / "profile"
             build(kind, SOURCE)
             options = ["--mode", "lookahead", "--overhead", 50, *BUILDS[kind][1], made[kind]]
-            fdotap("record", *options, "--", "./app", 10000000)
+            fdotap("record", *options, "--", "./app", 60000000)
         return made[kind]
 
     return profile_of

@@ -78,7 +78,7 @@ def test_a_stored_profile_is_used_while_it_fits(compiler, output):
     project = "add_executable(app app.c)\nfdotap_use_profile(app PROFILE app.prof THRESHOLD 90)"
     assert "without a profile" in configure(project, f"-DCMAKE_C_COMPILER={tool(compiler)}").stderr
     build()
-    fdotap("record", "--overhead", 50, output, "app.prof", "--", "build/app", 10000000)
+    fdotap("record", "--overhead", 50, output, "app.prof", "--", "build/app", 60000000)
     log = build("--verbose")
     assert f"={Path('app.prof').absolute()}" in log
     assert "still land on the right code" in log

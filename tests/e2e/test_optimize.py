@@ -18,6 +18,7 @@ RELOCATIONS = "-Wl,--emit-relocs"
 NO_NAMESPACES = [BUILD / "tests" / "without_calls", "unshare"]
 # The cheapest way to get a profile and a comparison.
 QUICK = ["--mode", "timer", "--runs", 2]
+ONCE = ["--mode", "timer", "--no-compare"]
 
 
 def install(*flags, name="app"):
@@ -144,7 +145,7 @@ def test_a_signal_ends_the_compared_run_too(app):
 
 
 def test_no_compare_runs_once_and_keeps_the_profile(app):
-    result = optimize("-o", "fast", "--no-compare", "--profile", "app.fdata", "./app")
+    result = optimize("-o", "fast", *ONCE, "--profile", "app.fdata", "./app")
     assert runs() == ["old 0"]
     assert "several times" not in result.stderr
     assert "step" in Path("app.fdata").read_text()
@@ -269,7 +270,7 @@ def test_the_binary_is_checked_before_it_runs(flags, fix):
 def test_without_relocations_on_request():
     tool("llvm-bolt")
     install()
-    optimize("-o", "fast", "--no-compare", "--allow-no-relocations", "./app")
+    optimize("-o", "fast", *ONCE, "--allow-no-relocations", "./app")
     assert run("./fast", input="").stdout.split()[1] == run("./app", input="").stdout.split()[1]
     assert "already" in optimize("-o", "again", "./fast", status=1).stderr
 
@@ -281,7 +282,7 @@ def test_the_newest_llvm_bolt_gets_the_flags(app):
     script("second/llvm-bolt-19", 'printf "%s\\n" "$@" >flags; echo BOLT-ERROR: no >&2; exit 1')
     path = {**os.environ, "PATH": f"{Path.cwd()}/first:{Path.cwd()}/second"}
     given = ["--bolt-flags", "--reorder-blocks=none '-skip-funcs=a b'", "--bolt-flags=-icf"]
-    errors = optimize("-o", "fast", "--no-compare", *given, "./app", env=path, status=1).stderr
+    errors = optimize("-o", "fast", *ONCE, *given, "./app", env=path, status=1).stderr
     assert "llvm-bolt-19 failed: BOLT-ERROR: no" in errors
     flags = Path("flags").read_text().splitlines()
     assert flags[-3:] == ["--reorder-blocks=none", "-skip-funcs=a b", "-icf"]
@@ -296,7 +297,7 @@ def test_the_newest_llvm_bolt_gets_the_flags(app):
 def test_a_signal_leaves_no_files(app):
     waiting = script("bin/llvm-bolt", "touch bin/started; exec sleep 60")
     with subprocess.Popen(
-        [FDOTAP, "optimize", "-o", "fast", "--no-compare", "./app"],
+        [FDOTAP, "optimize", "-o", "fast", *ONCE, "./app"],
         stdin=subprocess.DEVNULL,
         env={**os.environ, "LLVM_BOLT": waiting},
         process_group=0,
