@@ -1,6 +1,8 @@
 // Argument parsing that every command shares.
 #include "cli/cli.h"
 
+#include "core/labels.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -64,4 +66,17 @@ void usage_check(struct argp_state *state, fdotap_error *err) {
     print_error(err);
     fdotap_error_free(err);
     argp_state_help(state, stderr, ARGP_HELP_STD_ERR);
+}
+
+enum evidence_level parse_required_level(struct argp_state *state, const char *text) {
+    for (enum evidence_level level = EVIDENCE_FAIR; level <= EVIDENCE_GOOD; level++)
+        if (g_ascii_strcasecmp(text, evidence_level_name(level)) == 0)
+            return level;
+    argp_error(state, "--require takes good or fair, not '%s'", text);
+    return EVIDENCE_GOOD;
+}
+
+void parse_selector(struct argp_state *state, char *text, GPtrArray *selector) {
+    usage_check(state, selector_check((const char *const[]){text, NULL}));
+    g_ptr_array_add(selector, text);
 }

@@ -5,6 +5,7 @@
 #include <fdotap/convert.h>
 
 #include "core/error.h"
+#include "writer/evidence.h"
 
 #include <argp.h>
 #include <jansson.h>
@@ -14,8 +15,8 @@ enum { EXIT_USAGE = 2 };
 // argv[0] is "fdotap NAME". `*ret_status` starts as 0, and counts only if there is no error.
 typedef fdotap_error *command_fn(int argc, char **argv, int *ret_status);
 
-command_fn command_record, command_convert, command_merge, command_report, command_show,
-    command_diff, command_check, command_doctor, command_optimize, command_perf2bolt,
+command_fn command_record, command_convert, command_merge, command_reduce, command_report,
+    command_show, command_diff, command_check, command_doctor, command_optimize, command_perf2bolt,
     command_create_gcov, command_llvm_profgen;
 
 // cli/arguments.c
@@ -32,6 +33,13 @@ double parse_real(struct argp_state *state, const char *option, const char *text
 // The value of --threshold, as a share: 80%, 80 and 0.8 all give 0.8.
 double parse_threshold(struct argp_state *state, const char *text);
 
+// The value of --require.
+enum evidence_level parse_required_level(struct argp_state *state, const char *text);
+
+// Appends the value of --select to a NULL-terminated array.
+#define SELECT_SUMMARY "Only counts with such a label, such as service=web (repeatable)"
+void parse_selector(struct argp_state *state, char *text, GPtrArray *selector);
+
 // Exits with the error as wrong usage, unless it is NULL.
 void usage_check(struct argp_state *state, fdotap_error *err);
 
@@ -39,6 +47,14 @@ void usage_check(struct argp_state *state, fdotap_error *err);
 
 // A child parser for --binary and every format's flags. Its input is a fdotap_converter.
 const struct argp *output_options_parser(void);
+
+// The same, without the flags that name a profile's file.
+const struct argp *format_options_parser(void);
+
+// Adds the formats of --format.
+void parse_formats(struct argp_state *state, fdotap_converter *converter, const char *list);
+
+enum { DEFAULT_MIN_SAMPLES = 50 };
 
 // cli/messages.c
 

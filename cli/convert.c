@@ -1,13 +1,14 @@
 #include "cli/cli.h"
 
-#include "core/labelled.h"
+#include "cli/recording_sum.h"
+#include "writer/all_binaries.h"
 #include "writer/binary_choice.h"
 #include "writer/converter.h"
 
-enum { KEY_ALL = 256, KEY_OUTPUT_DIR, KEY_FORMAT, KEY_MIN_SAMPLES };
-enum { DEFAULT_MIN_SAMPLES = 50 };
+enum { KEY_ALL = 256, KEY_OUTPUT_DIR, KEY_FORMAT, KEY_MIN_SAMPLES, KEY_SELECT };
 
 static const struct argp_option options[] = {
+    {"select", KEY_SELECT, "KEY=VALUE", 0, SELECT_SUMMARY},
     {NULL, 0, NULL, 0, "Every binary at once:", 20},
     {"all", KEY_ALL, NULL, 0, "Write a profile for each executable and library"},
     {"output-dir", KEY_OUTPUT_DIR, "DIR", 0, "Where --all writes, as NAME.EXTENSION"},
@@ -21,21 +22,15 @@ static const struct argp_option options[] = {
 struct arguments {
     fdotap_converter *converter;
     char **inputs;
-    bool all, has_format;
+    GPtrArray *selector;
+    bool all;
     const char *directory;
     uint64_t min_samples;
 };
 
-static void add_formats(struct argp_state *state, struct arguments *arguments, const char *list) {
-    g_autofree char *lower = g_ascii_strdown(list, -1);
-    g_auto(GStrv) names = g_strsplit(lower, ",", -1);
-    for (char **name = names; *name; name++)
-        usage_check(state, converter_add_format(arguments->converter, g_strstrip(*name)));
-    arguments->has_format |= *names != NULL;
-}
-
 static void check_arguments(struct argp_state *state, struct arguments *arguments) {
     bool has_outputs = converter_has_outputs(arguments->converter);
+    bool has_format = converter_formats(arguments->converter)->len > 0;
     if (!arguments->inputs)
         argp_error(state, "name a recording or a perf.data file");
     if (arguments->all != (arguments->directory != NULL))
@@ -43,13 +38,13 @@ static void check_arguments(struct argp_state *state, struct arguments *argument
     if (arguments->all && (has_outputs || converter_option(arguments->converter, OPTION_BINARY)))
         argp_error(state, "--all picks the binaries and names the files itself; choose what it "
                           "writes with --format, as in --format bolt,gcov");
-    if (!arguments->all && arguments->has_format)
+    if (!arguments->all && has_format)
         argp_error(state,
                    "--format goes with --all; for one binary, write --bolt FILE or the like");
     if (!arguments->all && !has_outputs)
         argp_error(state, "name a profile to write, as in --bolt app.fdata");
-    if (arguments->all && !arguments->has_format)
-        add_formats(state, arguments, "bolt");
+    if (arguments->all && !has_format)
+        parse_formats(state, arguments->converter, "bolt");
     for (char **path = arguments->inputs; path && *path; path++)
         if (!g_str_equal(*path, "-") && converter_overwrites(arguments->converter, *path))
             argp_error(state, "an input is also an output, and would be lost");
@@ -68,7 +63,10 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         arguments->directory = argument;
         return 0;
     case KEY_FORMAT:
-        add_formats(state, arguments, argument);
+        parse_formats(state, arguments->converter, argument);
+        return 0;
+    case KEY_SELECT:
+        parse_selector(state, argument, arguments->selector);
         return 0;
     case KEY_MIN_SAMPLES:
         arguments->min_samples = parse_count(state, "--min-samples", argument, 0, UINT32_MAX);
@@ -92,20 +90,21 @@ fdotap_error *command_convert(int argc, char **argv, int *ret_status) {
         "\vExample:\n  fdotap convert fdotap.rec --binary ./app --bolt app.fdata",
         children};
     g_autoptr(fdotap_converter) converter = fdotap_converter_new();
-    struct arguments arguments = {converter, .min_samples = DEFAULT_MIN_SAMPLES};
+    g_autoptr(GPtrArray) selector = g_ptr_array_new_null_terminated(0, NULL, true);
+    struct arguments arguments = {
+        .converter = converter, .selector = selector, .min_samples = DEFAULT_MIN_SAMPLES};
     parse_arguments(&parser, argc, argv, 0, &arguments);
     TRY(converter_check(converter));
 
     g_autoptr(fdotap_recording) sum = NULL;
-    TRY(fdotap_recording_load(arguments.inputs[0], &sum));
-    for (char **path = arguments.inputs + 1; *path; path++) {
-        g_autoptr(fdotap_recording) recording = NULL;
-        TRY(fdotap_recording_load(*path, &recording));
-        TRY(fdotap_recording_merge(sum, recording, 1));
-    }
-    recording_flatten(sum);
+    TRY(recording_sum_of_paths((const char *const *)arguments.inputs,
+                               (const char *const *)selector->pdata, &sum));
+    struct all_binaries_request request = {.directory = arguments.directory,
+                                           .min_samples = arguments.min_samples,
+                                           .needs_each_service = selector->len > 0};
     if (arguments.all)
-        return converter_run_all(converter, sum, arguments.directory, arguments.min_samples);
+        return all_binaries_write(sum, converter_formats(converter),
+                                  converter_option_table(converter), &request);
     fdotap_error *err = fdotap_converter_run(converter, sum);
     bool blames_input = err && err->code == FDOTAP_ERR_NO_SAMPLES && !arguments.inputs[1];
     return blames_input ? error_in(err, "%s", arguments.inputs[0]) : err;

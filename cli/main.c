@@ -15,6 +15,7 @@ static const struct command {
     {"optimize", command_optimize, "Record, run llvm-bolt, and compare old and new"},
     {"convert", command_convert, "Turn recordings or perf.data files into profiles"},
     {"merge", command_merge, "Add up recordings, or profiles of one format"},
+    {"reduce", command_reduce, "Turn a fleet's recordings into profiles for each service"},
     {"report", command_report, "Tell what a recording holds, and whether it is enough"},
     {"show", command_show, "Print a profile"},
     {"diff", command_diff, "Tell how far two recordings or profiles agree"},

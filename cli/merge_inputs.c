@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 enum { MAX_INPUTS = 1 << 24 };
 
@@ -36,8 +37,17 @@ static int is_visible(const struct dirent *entry) {
     return entry->d_name[0] != '.';
 }
 
+static bool is_input(const char *path, const struct input_search *search) {
+    if (paths_collide(path, search->output_path))
+        return false;
+    if (g_file_test(path, G_FILE_TEST_IS_REGULAR) || input_is_perf_directory(path))
+        return true;
+    return search->is_recursive && g_file_test(path, G_FILE_TEST_IS_DIR) &&
+           !g_file_test(path, G_FILE_TEST_IS_SYMLINK);
+}
+
 fdotap_error *merge_inputs_add(merge_inputs *inputs, const char *path, uint64_t weight,
-                               const char *output_path) {
+                               const struct input_search *search) {
     TRY(check_room(inputs, 1));
     if (!g_file_test(path, G_FILE_TEST_IS_DIR) || input_is_perf_directory(path)) {
         merge_inputs_put(inputs, path, weight);
@@ -47,15 +57,27 @@ fdotap_error *merge_inputs_add(merge_inputs *inputs, const char *path, uint64_t 
     int count = scandir(path, &entries, is_visible, alphasort);
     if (count < 0)
         return error_from_errno(errno, "cannot list %s", path);
+    fdotap_error *err = NULL;
     for (int i = 0; i < count; i++) {
         g_autofree char *file = g_build_filename(path, entries[i]->d_name, NULL);
-        bool is_input = g_file_test(file, G_FILE_TEST_IS_REGULAR) || input_is_perf_directory(file);
-        // An earlier result in the same directory would count everything twice.
-        if (is_input && !paths_collide(file, output_path))
-            merge_inputs_put(inputs, file, weight);
+        if (!err && is_input(file, search))
+            err = merge_inputs_add(inputs, file, weight, search);
         free(entries[i]);
     }
-    return NULL;
+    return err;
+}
+
+void merge_inputs_keep_shard(merge_inputs *inputs, uint64_t index, uint64_t count) {
+    size_t kept = 0;
+    for (size_t i = 0; i < inputs->count; i++) {
+        struct weighted_input file = inputs->items[i];
+        g_autofree char *name = g_path_get_basename(file.path);
+        if (XXH3_64bits(name, strlen(name)) % count != index)
+            continue;
+        inputs->items[i] = inputs->items[kept];
+        inputs->items[kept++] = file;
+    }
+    g_array_set_size(&inputs->raw, kept);
 }
 
 fdotap_error *parse_weighted_input(const char *text, uint64_t *ret_weight, const char **ret_path) {
@@ -70,7 +92,7 @@ fdotap_error *parse_weighted_input(const char *text, uint64_t *ret_weight, const
 }
 
 static fdotap_error *add_line(merge_inputs *inputs, const char *start, size_t length,
-                              const char *output_path) {
+                              const struct input_search *search) {
     if (length > PATH_MAX || memchr(start, '\0', length))
         return error_with_hint(error_new(FDOTAP_ERR_MALFORMED, "not a path"),
                                "list one file on each line, in UTF-8");
@@ -86,7 +108,7 @@ static fdotap_error *add_line(merge_inputs *inputs, const char *start, size_t le
             return err;
         }
     }
-    return merge_inputs_add(inputs, path, weight, output_path);
+    return merge_inputs_add(inputs, path, weight, search);
 }
 
 static size_t count_entries(struct lines lines) {
@@ -98,7 +120,7 @@ static size_t count_entries(struct lines lines) {
 }
 
 fdotap_error *merge_inputs_add_list(merge_inputs *inputs, const char *list_path,
-                                    const char *output_path) {
+                                    const struct input_search *search) {
     g_autoptr(input) in = NULL;
     g_autoptr(GBytes) contents = NULL;
     TRY(input_open(list_path, &in));
@@ -107,7 +129,6 @@ fdotap_error *merge_inputs_add_list(merge_inputs *inputs, const char *list_path,
     TRY(error_in(check_room(inputs, count_entries(lines)), "%s", in->name));
     const char *line;
     for (size_t length; lines_next(&lines, &line, &length);)
-        TRY(error_in(add_line(inputs, line, length, output_path), "%s:%zu", in->name,
-                     lines.number));
+        TRY(error_in(add_line(inputs, line, length, search), "%s:%zu", in->name, lines.number));
     return NULL;
 }

@@ -24,16 +24,19 @@ static void add_flag(const char *name, const char *argument, const char *summary
     g_array_append_val(flags, flag);
 }
 
-const struct argp *output_options_parser(void) {
+// A process runs one command, and so needs one of the two forms.
+static const struct argp *make_parser(bool with_outputs) {
     static struct argp parser = {.parser = parse_flag};
     if (flags)
         return &parser;
     flags = g_array_new(true, true, sizeof(struct argp_option));
-    add_flag(NULL, NULL, "Profiles to write (- is standard output):", GROUP_OUTPUTS);
+    if (with_outputs)
+        add_flag(NULL, NULL, "Profiles to write (- is standard output):", GROUP_OUTPUTS);
     FOR_EACH_ROW(family, format, outputs) {
-        add_flag(format->name, "FILE", format->summary, GROUP_OUTPUTS);
+        if (with_outputs)
+            add_flag(format->name, "FILE", format->summary, GROUP_OUTPUTS);
     }
-    add_flag(NULL, NULL, "How to write them:", GROUP_OPTIONS);
+    add_flag(NULL, NULL, "How to write the profiles:", GROUP_OPTIONS);
     for (const struct format_option *option = converter_options; option->name; option++)
         add_flag(option->name, option->argument, option->summary, GROUP_OPTIONS);
     FOR_EACH_ROW(family, option, options) {
@@ -41,4 +44,19 @@ const struct argp *output_options_parser(void) {
     }
     parser.options = (const struct argp_option *)(void *)flags->data;
     return &parser;
+}
+
+const struct argp *output_options_parser(void) {
+    return make_parser(true);
+}
+
+const struct argp *format_options_parser(void) {
+    return make_parser(false);
+}
+
+void parse_formats(struct argp_state *state, fdotap_converter *converter, const char *list) {
+    g_autofree char *lower = g_ascii_strdown(list, -1);
+    g_auto(GStrv) names = g_strsplit(lower, ",", -1);
+    for (char **name = names; *name; name++)
+        usage_check(state, converter_add_format(converter, g_strstrip(*name)));
 }

@@ -1,25 +1,27 @@
 #include "cli/cli.h"
 
+#include "cli/recording_sum.h"
 #include "cli/view_options.h"
-#include "core/labelled.h"
 #include "core/log.h"
 #include "core/output.h"
 #include "report/report.h"
 #include "writer/binary_choice.h"
 
-enum { KEY_HTML = 256, KEY_NO_SOURCE, KEY_REQUIRE };
+enum { KEY_HTML = 256, KEY_NO_SOURCE, KEY_REQUIRE, KEY_SELECT };
 
 static const struct argp_option options[] = {
     {"html", KEY_HTML, "FILE", 0, "Also write a page that needs no other file"},
     {"no-source", KEY_NO_SOURCE, NULL, 0, "Quote no source code in the page"},
     {"require", KEY_REQUIRE, "LEVEL", 0,
      "Exit with 1 unless the verdict is at least good, or fair"},
+    {"select", KEY_SELECT, "KEY=VALUE", 0, SELECT_SUMMARY},
     {0},
 };
 
 struct arguments {
     struct view_options view;
     const char *path, *page;
+    GPtrArray *selector;
     bool omits_source;
     enum evidence_level required;
 };
@@ -38,14 +40,6 @@ static void check_page(struct argp_state *state, const struct arguments *argumen
             argp_error(state, "--html would replace the input %s", inputs[i]);
 }
 
-static enum evidence_level parse_level(struct argp_state *state, const char *text) {
-    for (enum evidence_level level = EVIDENCE_FAIR; level <= EVIDENCE_GOOD; level++)
-        if (g_ascii_strcasecmp(text, evidence_level_name(level)) == 0)
-            return level;
-    argp_error(state, "--require takes good or fair, not '%s'", text);
-    return EVIDENCE_GOOD;
-}
-
 static error_t parse(int key, char *argument, struct argp_state *state) {
     struct arguments *arguments = state->input;
     if (key == ARGP_KEY_INIT)
@@ -54,8 +48,10 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         arguments->page = argument;
     else if (key == KEY_NO_SOURCE)
         arguments->omits_source = true;
+    else if (key == KEY_SELECT)
+        parse_selector(state, argument, arguments->selector);
     else if (key == KEY_REQUIRE)
-        arguments->required = parse_level(state, argument);
+        arguments->required = parse_required_level(state, argument);
     else if (key == ARGP_KEY_ARG && !arguments->path)
         arguments->path = argument;
     else if (key == ARGP_KEY_NO_ARGS)
@@ -105,12 +101,13 @@ fdotap_error *command_report(int argc, char **argv, int *ret_status) {
         "\vExample:\n  fdotap report fdotap.rec --html report.html",
         children};
     g_autoptr(GHashTable) choice = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
-    struct arguments arguments = {{choice}};
+    g_autoptr(GPtrArray) selector = g_ptr_array_new_null_terminated(0, NULL, true);
+    struct arguments arguments = {.view = {choice}, .selector = selector};
     parse_arguments(&parser, argc, argv, 0, &arguments);
 
     g_autoptr(fdotap_recording) recording = NULL;
-    TRY(fdotap_recording_load(arguments.path, &recording));
-    recording_flatten(recording);
+    TRY(recording_sum_of_paths((const char *const[]){arguments.path, NULL},
+                               (const char *const *)selector->pdata, &recording));
     g_autoptr(report) found = NULL;
     TRY(report_new(recording, choice, arguments.view.rows, &found));
     if (arguments.page)

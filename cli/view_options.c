@@ -11,7 +11,8 @@ static const struct argp_option options[] = {
     {"top", KEY_TOP, "N", 0, "List the first N of everything (default 10)"},
     {OPTION_BINARY, KEY_BINARY, "PATH", 0,
      "The binary to judge, or its unstripped twin (default: the one that convert takes)"},
-    {OPTION_DEBUG_DIR, KEY_DEBUG_DIR, "DIR[:DIR...]", 0, "Also look for debug files there"},
+    {OPTION_DEBUG_DIR, KEY_DEBUG_DIR, "DIR[:DIR...]", 0,
+     "Also look for binaries and debug files there"},
     {OPTION_DEBUG_FILE, KEY_DEBUG_FILE, "FILE", 0, "That binary's separate debug file"},
     {0},
 };

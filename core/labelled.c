@@ -280,6 +280,6 @@ GPtrArray *recording_services(const fdotap_recording *recording) {
 }
 
 char *service_title(const struct service *service) {
-    const char *name = service->name ?: "unlabelled";
+    const char *name = service->name ?: UNLABELLED_SERVICE;
     return service->namespace ? g_strconcat(service->namespace, "/", name, NULL) : g_strdup(name);
 }

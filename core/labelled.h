@@ -13,7 +13,8 @@
 
 enum { MAX_INSTANCES = 8 };
 
-// For a part without COUNTER_DURATION, which is counted once for a whole host: how long that was.
+// COUNTER_DURATION is counted once for a whole host. Its other parts have the time of the intervals
+// in which they had samples here, and it stands in where the host's own part is not selected.
 #define COUNTER_LABELLED_DURATION "labelled_ns"
 
 // The outer recording and then its parts, in order (fdotap_recording, borrowed).
@@ -56,5 +57,8 @@ struct service {
 // The services (struct service) that have counts, the busiest first.
 GPtrArray *recording_services(const fdotap_recording *recording);
 
-// "NAMESPACE/NAME" or "NAME". Counts without a service label have the name "unlabelled".
+// Stands in for the name of the counts without a service label.
+#define UNLABELLED_SERVICE "unlabelled"
+
+// "NAMESPACE/NAME" or "NAME".
 char *service_title(const struct service *service);

@@ -19,8 +19,7 @@ static int compare_keys(const void *a, const void *b, void *unused) {
     return strcmp(a, b);
 }
 
-// Key to value.
-static GTree *split(const char *labels) {
+GTree *labels_split(const char *labels) {
     GTree *pairs = g_tree_new_full(compare_keys, NULL, g_free, g_free);
     g_auto(GStrv) texts = g_strsplit(labels, ",", -1);
     for (char **text = texts; *text; text++) {
@@ -104,7 +103,7 @@ fdotap_error *labels_parse(const char *const *texts, char **ret) {
     g_autoptr(GPtrArray) terms = terms_of(texts);
     if (terms->len > MAX_GIVEN_LABELS)
         return error_new(FDOTAP_ERR_USAGE, "more labels than the limit of %d", MAX_GIVEN_LABELS);
-    g_autoptr(GTree) pairs = split("");
+    g_autoptr(GTree) pairs = labels_split("");
     for (size_t i = 0; i < terms->len; i++) {
         const struct term *term = terms->pdata[i];
         TRY(check_term(term, "--label", false));
@@ -124,7 +123,7 @@ fdotap_error *labels_parse(const char *const *texts, char **ret) {
 bool labels_are_valid(const char *labels) {
     if (strlen(labels) > (size_t)MAX_LABELS * (MAX_KEY_LENGTH + MAX_VALUE_LENGTH + 2))
         return false;
-    g_autoptr(GTree) pairs = split(labels);
+    g_autoptr(GTree) pairs = labels_split(labels);
     for (GTreeNode *node = g_tree_node_first(pairs); node; node = g_tree_node_next(node))
         if (!is_key(g_tree_node_key(node)) || !is_value(g_tree_node_value(node)))
             return false;
@@ -133,12 +132,12 @@ bool labels_are_valid(const char *labels) {
 }
 
 char *labels_get(const char *labels, const char *key) {
-    g_autoptr(GTree) pairs = split(labels);
+    g_autoptr(GTree) pairs = labels_split(labels);
     return g_strdup(g_tree_lookup(pairs, key));
 }
 
 void labels_offer(char **labels, const char *key, const char *value) {
-    g_autoptr(GTree) pairs = split(*labels);
+    g_autoptr(GTree) pairs = labels_split(*labels);
     if (!value || !*value || g_tree_lookup(pairs, key))
         return;
     char *plain = g_strcanon(g_strndup(value, MAX_VALUE_LENGTH), KEY_CHARACTERS "@:\\", '_');
@@ -148,12 +147,12 @@ void labels_offer(char **labels, const char *key, const char *value) {
 }
 
 char *labels_of_group(const char *labels) {
-    g_autoptr(GTree) pairs = split(labels);
+    g_autoptr(GTree) pairs = labels_split(labels);
     return join(pairs, false);
 }
 
 char *labels_fold(const char *left, const char *right) {
-    g_autoptr(GTree) a = split(left), b = split(right);
+    g_autoptr(GTree) a = labels_split(left), b = labels_split(right);
     for (GTreeNode *node = g_tree_node_first(b); node; node = g_tree_node_next(node))
         if (!g_tree_lookup(a, g_tree_node_key(node)))
             g_tree_insert(a, g_strdup(g_tree_node_key(node)), g_strdup(LABEL_FOLDED));
@@ -164,7 +163,7 @@ char *labels_fold(const char *left, const char *right) {
 }
 
 bool labels_are_folded(const char *labels) {
-    g_autoptr(GTree) pairs = split(labels);
+    g_autoptr(GTree) pairs = labels_split(labels);
     for (GTreeNode *node = g_tree_node_first(pairs); node; node = g_tree_node_next(node))
         if (is_instance_key(pairs, g_tree_node_key(node)) &&
             g_str_equal(g_tree_node_value(node), LABEL_FOLDED))
@@ -198,7 +197,7 @@ bool selector_matches(const char *const *selector, const char *labels) {
     if (selector_is_empty(selector))
         return true;
     g_autoptr(GPtrArray) terms = terms_of(selector);
-    g_autoptr(GTree) pairs = split(labels);
+    g_autoptr(GTree) pairs = labels_split(labels);
     for (size_t i = 0; i < terms->len; i++) {
         const struct term *term = terms->pdata[i];
         if (term->excludes ? has_value(pairs, term) : !has_wanted_value(pairs, terms, term->key))

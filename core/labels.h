@@ -22,6 +22,9 @@ fdotap_error *labels_parse(const char *const *texts, char **ret);
 // Whether a text from a file is a set in the form above.
 bool labels_are_valid(const char *labels);
 
+// Key to value.
+GTree *labels_split(const char *labels);
+
 // The value of a key, or NULL.
 char *labels_get(const char *labels, const char *key);
 

@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "report/hot_spots.h"
+#include "report/services.h"
 #include "report/verdict_details.h"
 
 static json_t *counter_to_json(const fdotap_recording *recording, const char *name) {
@@ -35,10 +36,9 @@ static json_t *binaries_to_json(const GPtrArray *views) {
     for (size_t i = 0; i < views->len; i++) {
         const struct binary_view *view = views->pdata[i];
         const struct recorded_binary *recorded = view->recorded;
-        g_autofree char *id = binary_id_to_hex(&recorded->id);
         json_array_append_new(
-            list, json_pack("{so ss so sb so}", "path", text_to_json(recorded->path), "build_id",
-                            recorded->id.kind == BINARY_ID_BUILD ? id : "", "samples",
+            list, json_pack("{so so so sb so}", "path", text_to_json(recorded->path), "build_id",
+                            build_id_to_json(&recorded->id), "samples",
                             count_to_json(view->samples), "found", view->job != NULL,
                             "heap_contexts", count_to_json(heap_contexts_size(&recorded->heap))));
     }
@@ -62,10 +62,8 @@ static json_t *functions_to_json(const GArray *functions, size_t rows) {
     return list;
 }
 
-fdotap_error *report_new(const fdotap_recording *recording, GHashTable *options, size_t rows,
-                         report **ret) {
-    GPtrArray *views;
-    TRY(binary_views_open(recording, options, &views));
+// Takes `views` over.
+static report *report_of_views(const fdotap_recording *recording, GPtrArray *views, size_t rows) {
     GArray *functions = hot_functions(views);
     json_t *findings = json_pack("{ss}", "mode", recording_mode_name(recording));
     static const char *const totals[] = {
@@ -75,7 +73,10 @@ fdotap_error *report_new(const fdotap_recording *recording, GHashTable *options,
         json_object_set_new(findings, totals[i], counter_to_json(recording, totals[i]));
     json_object_set_new(findings, "seconds", seconds_to_json(recording, COUNTER_DURATION));
     json_object_set_new(findings, "events", counters_to_json(recording, COUNTER_EVENT_PREFIX));
-    if (recording->modes & RECORDED_LOOKAHEAD)
+    // Look-ahead's counters are those of a whole host, so a selected service has none.
+    bool is_share =
+        fdotap_recording_samples(recording) && !recording_counter(recording, COUNTER_TRACES);
+    if (recording->modes & RECORDED_LOOKAHEAD && !is_share)
         json_object_set_new(findings, "lookahead", lookahead_to_json(recording));
     const struct binary_view *main = binary_views_main(views);
     struct verdict verdict = verdict_of(recording, main ? main->recorded : NULL);
@@ -88,9 +89,30 @@ fdotap_error *report_new(const fdotap_recording *recording, GHashTable *options,
     json_object_set_new(findings, "data_regions", data_regions_to_json(views));
     json_object_set_new(findings, "data_objects", hot_data_to_json(views, rows));
     json_object_set_new(findings, "counters", counters_to_json(recording, ""));
-    *ret = g_new(report, 1);
-    **ret =
+    report *self = g_new(report, 1);
+    *self =
         (report){.views = views, .functions = functions, .verdict = verdict, .findings = findings};
+    return self;
+}
+
+fdotap_error *report_new(const fdotap_recording *recording, GHashTable *options, size_t rows,
+                         report **ret) {
+    g_autoptr(fdotap_recording) copy = NULL;
+    const fdotap_recording *plain = recording_plain(recording, &copy);
+    GPtrArray *views;
+    TRY(binary_views_open(plain, options, &views));
+    report *self = report_of_views(plain, views, rows);
+    self->flattened = g_steal_pointer(&copy);
+    json_object_set_new(self->findings, "services", services_to_json(recording));
+    json_object_set_new(self->findings, "labels", label_sets_to_json(recording));
+    *ret = self;
+    return NULL;
+}
+
+fdotap_error *report_around(const writer_job *chosen, size_t rows, report **ret) {
+    GPtrArray *views;
+    TRY(binary_views_around(chosen, &views));
+    *ret = report_of_views(chosen->recording, views, rows);
     return NULL;
 }
 
@@ -100,5 +122,6 @@ void report_free(report *self) {
     json_decref(self->findings);
     g_array_unref(self->functions);
     g_ptr_array_unref(self->views);
+    fdotap_recording_free(self->flattened);
     g_free(self);
 }

@@ -13,12 +13,17 @@ typedef struct report {
     GArray *functions; // struct hot_function: all of them.
     struct verdict verdict;
     json_t *findings;
+    fdotap_recording *flattened; // What the views point to, if the recording has labels.
 } report;
 
 // Borrows `recording`. `options` are those of binary_choice.h, and may be NULL. The lists of the
 // hottest things have at most `rows` rows.
 fdotap_error *report_new(const fdotap_recording *recording, GHashTable *options, size_t rows,
                          report **ret);
+
+// The same, for the plain recording of a job, with that job's binary as the one to judge.
+fdotap_error *report_around(const writer_job *chosen, size_t rows, report **ret);
+
 void report_free(report *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(report, report_free)
 

@@ -106,6 +106,23 @@ static void print_binary(FILE *out, const json_t *row, const json_t *findings) {
         fputs("  (not here)", out);
 }
 
+static void print_service(FILE *out, const json_t *row, const json_t *findings) {
+    enum { MOST_BUILDS = 8 };
+    print_samples(out, row, findings);
+    print_text(out, "  ", text_of(row, "name"), "");
+    const json_t *builds = json_object_get(row, "builds");
+    size_t count = json_array_size(builds);
+    for (size_t i = 0; i < MIN(count, MOST_BUILDS); i++) {
+        const json_t *build = json_array_get(builds, i);
+        fprintf(out, "\n%18lld", count_of(build, "samples"));
+        print_text(out, "    ", text_of(build, "path"), "");
+        if (*text_of(build, "build_id"))
+            fprintf(out, "  %s", text_of(build, "build_id"));
+    }
+    if (count > MOST_BUILDS)
+        fprintf(out, "\n%22sand %zu more", "", count - MOST_BUILDS);
+}
+
 static void print_function(FILE *out, const json_t *row, const json_t *findings) {
     print_samples(out, row, findings);
     fprintf(out, " %10lld", count_of(row, "branches"));
@@ -165,6 +182,7 @@ static const struct table {
     const char *key, *title, *columns;
     print_row_fn *print_row;
 } tables[] = {
+    {"services", "Services", "  share    samples  name, and its builds", print_service},
     {"binaries", "Binaries", "  share    samples  path and build id", print_binary},
     {"functions", "Functions", "  share    samples   branches  name", print_function},
     {"branches", "Branches", "     count   taken mispredicts  kind         source -> target",

@@ -102,7 +102,7 @@ static bool note_refusal(fdotap_error **first, fdotap_error *err) {
 static fdotap_error *open_candidate(const GPtrArray *paths, size_t i, const struct binary_id *id,
                                     const char *wanted_for, elf_file **ret) {
     return i < paths->len ? elf_file_open(paths->pdata[i], ret)
-                          : debuginfod_download(id, wanted_for, ret);
+                          : debuginfod_download(DEBUGINFOD_DEBUG_INFORMATION, id, wanted_for, ret);
 }
 
 static fdotap_error *no_debug_information(const elf_file *binary, const char *link,

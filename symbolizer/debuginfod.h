@@ -4,7 +4,9 @@
 
 #include "core/elf_file.h"
 
+enum debuginfod_file { DEBUGINFOD_DEBUG_INFORMATION, DEBUGINFOD_EXECUTABLE };
+
 // FDOTAP_ERR_NOT_FOUND if there is no server to ask, or no id to ask for. `wanted_for` names the
 // file in messages.
-fdotap_error *debuginfod_download(const struct binary_id *id, const char *wanted_for,
-                                  elf_file **ret);
+fdotap_error *debuginfod_download(enum debuginfod_file kind, const struct binary_id *id,
+                                  const char *wanted_for, elf_file **ret);

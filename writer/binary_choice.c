@@ -2,24 +2,17 @@
 
 #include "core/binary_cache.h"
 #include "core/log.h"
+#include "symbolizer/binary_store.h"
+#include "symbolizer/debug_files.h"
 #include "writer/code_fit.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
-// perf.data holds no more of a build id than this.
-enum { PERF_BUILD_ID_SIZE = 20 };
-
 static const char *base_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
-}
-
-static bool ids_match(const struct binary_id *recorded, const struct binary_id *file) {
-    struct binary_id cut =
-        binary_id_make(file->kind, file->bytes, MIN(file->size, PERF_BUILD_ID_SIZE));
-    return binary_id_compare(recorded, file) == 0 || binary_id_compare(recorded, &cut) == 0;
 }
 
 static char *describe_id(const struct binary_id *id) {
@@ -243,6 +236,39 @@ static fdotap_error *open_matching(const fdotap_recording *recording,
     return NULL;
 }
 
+// Replaces `*file`, which may be NULL, by a file of the same id from the user's stores or from
+// debuginfod. The error says why one that was there cannot serve.
+static fdotap_error *search_stores(const struct recorded_binary *recorded, GHashTable *options,
+                                   elf_file **file) {
+    if (recorded->id.kind == BINARY_ID_NAME || (*file && elf_has_dwarf(*file)))
+        return NULL;
+    const char *name = base_name(recorded->path);
+    const char *directories = options ? g_hash_table_lookup(options, OPTION_DEBUG_DIR) : NULL;
+    g_autoptr(elf_file) stored = NULL;
+    g_autoptr(fdotap_error) refusal = binary_store_find(&recorded->id, name, directories, &stored);
+    if (stored && (!*file || elf_has_dwarf(stored))) {
+        elf_file_free(*file);
+        *file = g_steal_pointer(&stored);
+    }
+    if (*file)
+        return NULL;
+    g_autoptr(fdotap_error) unserved = binary_store_download(&recorded->id, name, file);
+    if (*file)
+        return NULL;
+    return refusal ? g_steal_pointer(&refusal) : g_steal_pointer(&unserved);
+}
+
+// `err` is that of the recorded path.
+static fdotap_error *not_found(const struct recorded_binary *recorded, const fdotap_error *err,
+                               const fdotap_error *refusal) {
+    g_autofree char *id = describe_id(&recorded->id);
+    return error_with_hint(
+        error_new(err->code, "%s%s%s", err->message, refusal ? "; " : "",
+                  refusal ? refusal->message : ""),
+        "name the file that ran, which has %s, with --binary%s", id,
+        recorded->id.kind == BINARY_ID_NAME ? "" : ", or a store that holds it with --debug-dir");
+}
+
 fdotap_error *conversion_find(const fdotap_recording *recording,
                               const struct recorded_binary *recorded, GHashTable *options,
                               writer_job **ret) {
@@ -256,11 +282,9 @@ fdotap_error *conversion_find(const fdotap_recording *recording,
         g_autofree char *copy = binary_cache_path(directory, &recorded->id);
         fdotap_error_free(open_matching(recording, recorded, copy, options, &file));
     }
-    if (!file) {
-        g_autofree char *id = describe_id(&recorded->id);
-        return error_with_hint(g_steal_pointer(&err),
-                               "name the file that ran, which has %s, with --binary", id);
-    }
+    g_autoptr(fdotap_error) refusal = search_stores(recorded, options, &file);
+    if (!file)
+        return not_found(recorded, err, refusal);
     g_autoptr(GPtrArray) parts = parts_by_id(recording, file);
     if (!g_ptr_array_find(parts, recorded, NULL))
         g_ptr_array_add(parts, (void *)recorded);
@@ -293,11 +317,11 @@ static fdotap_error *choose_default(const fdotap_recording *recording, const GPt
     const struct recorded_binary *other = other_build(job, binaries);
     if (other && (other->is_command || !recorded->is_command)) {
         g_autofree char *one = describe_build(job->recorded), *two = describe_build(other);
-        return error_with_hint(
-            error_new(FDOTAP_ERR_MISMATCH,
-                      "the recording has more than one build of %s: %s, and %s",
-                      base_name(recorded->path), one, two),
-            "choose one with --binary, or write a profile for each with 'fdotap convert --all'");
+        return error_with_hint(error_new(FDOTAP_ERR_MISMATCH,
+                                         "the recording has more than one build of %s: %s, and %s",
+                                         base_name(recorded->path), one, two),
+                               "choose one with --binary, --select one service, or write a profile "
+                               "for each with 'fdotap convert --all'");
     }
     log_info("using %s, the %s; --binary picks another", recorded->path,
              recorded->is_command      ? "command's executable"

@@ -1,9 +1,10 @@
 #include "writer/converter.h"
 
 #include "core/labelled.h"
+#include "core/log.h"
 #include "core/output.h"
-#include "writer/all_binaries.h"
 #include "writer/binary_choice.h"
+#include "writer/program_profiles.h"
 
 struct fdotap_converter {
     GArray *outputs; // struct wanted_output.
@@ -23,7 +24,7 @@ const struct format_option converter_options[] = {
     {OPTION_COUNTS, "KIND",
      "Use branches or samples; needed only where timer recordings are merged with others",
      check_counts},
-    {OPTION_DEBUG_DIR, "DIR", "Also look for debug information here; may be repeated"},
+    {OPTION_DEBUG_DIR, "DIR", "Also look for binaries and debug information here; may be repeated"},
     {OPTION_DEBUG_FILE, "FILE", "The binary's separate debug file"},
     {0},
 };
@@ -71,6 +72,10 @@ fdotap_error *fdotap_converter_add_output(fdotap_converter *converter, const cha
 }
 
 fdotap_error *converter_add_format(fdotap_converter *converter, const char *format) {
+    for (size_t i = 0; i < converter->formats->len; i++)
+        if (g_str_equal(g_array_index(converter->formats, struct wanted_output, i).format->name,
+                        format))
+            return NULL;
     return add_wanted(converter->formats, format, NULL);
 }
 
@@ -132,19 +137,63 @@ fdotap_error *converter_check(const fdotap_converter *converter) {
     return path ? elf_file_open(path, &binary) : NULL;
 }
 
+static bool may_add_releases(const fdotap_converter *converter) {
+    for (size_t i = 0; i < converter->outputs->len; i++)
+        if (!g_array_index(converter->outputs, struct wanted_output, i).format->is_source_level)
+            return false;
+    return !converter_option(converter, OPTION_BINARY) &&
+           !converter_option(converter, OPTION_DEBUG_FILE);
+}
+
+// Without labels, only the path tells releases from programs that happen to share a name.
+static bool are_releases(const struct program_builds *program, const fdotap_recording *recording) {
+    if (!program || program->builds->len < 2)
+        return false;
+    g_autoptr(GPtrArray) services = recording_services(recording);
+    enum kinship kinship = program_kinship(program, services);
+    const struct recorded_binary *first = program->builds->pdata[0];
+    for (size_t i = 1; kinship == KINSHIP_UNKNOWN && i < program->builds->len; i++) {
+        const struct recorded_binary *build = program->builds->pdata[i];
+        if (!g_str_equal(build->path, first->path))
+            return false;
+    }
+    return kinship != KINSHIP_STRANGERS;
+}
+
+static fdotap_error *add_releases(const fdotap_converter *converter, const fdotap_recording *plain,
+                                  const struct program_builds *program) {
+    g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
+    struct profile_plan plan = {.recording = plain,
+                                .formats = converter->outputs,
+                                .options = converter->options,
+                                .names = NAMES_GIVEN,
+                                .done = done};
+    log_info("using every build of %s; --binary picks one", program->name);
+    g_autoptr(program_profiles) profiles = NULL;
+    TRY(program_profiles_write(&plan, program, true, &profiles));
+    TRY(program_profiles_check(profiles, &plan));
+    return program_profiles_commit(profiles);
+}
+
 fdotap_error *fdotap_converter_run(const fdotap_converter *converter,
                                    const fdotap_recording *recording) {
     if (!converter_has_outputs(converter))
         return error_new(FDOTAP_ERR_USAGE, "no output was asked for");
     g_autoptr(fdotap_recording) copy = NULL;
+    const fdotap_recording *plain = recording_plain(recording, &copy);
+    g_autoptr(GPtrArray) programs = programs_of(plain);
+    const struct program_builds *program = program_with(programs, recording_default_binary(plain));
+    if (may_add_releases(converter) && are_releases(program, recording))
+        return add_releases(converter, plain, program);
     g_autoptr(writer_job) job = NULL;
-    TRY(conversion_choose(recording_plain(recording, &copy), converter->options, &job));
+    TRY(conversion_choose(plain, converter->options, &job));
     return outputs_write(job, converter->outputs);
 }
 
-fdotap_error *converter_run_all(const fdotap_converter *converter,
-                                const fdotap_recording *recording, const char *directory,
-                                uint64_t min_samples) {
-    return all_binaries_write(recording, converter->formats, converter->options, directory,
-                              min_samples);
+const GArray *converter_formats(const fdotap_converter *converter) {
+    return converter->formats;
+}
+
+GHashTable *converter_option_table(const fdotap_converter *converter) {
+    return converter->options;
 }

@@ -24,11 +24,9 @@ bool converter_overwrites(const fdotap_converter *converter, const char *path);
 // Fails now, before a long recording, if an output cannot be created or the binary opened.
 fdotap_error *converter_check(const fdotap_converter *converter);
 
-// Adds the format to those that converter_run_all writes.
+// For commands that name the files themselves: a list of struct wanted_output without paths.
 fdotap_error *converter_add_format(fdotap_converter *converter, const char *format);
+const GArray *converter_formats(const fdotap_converter *converter);
 
-// Writes DIRECTORY/NAME.EXTENSION for every binary with at least `min_samples`, and logs the others
-// with the reason. Fails if it wrote nothing.
-fdotap_error *converter_run_all(const fdotap_converter *converter,
-                                const fdotap_recording *recording, const char *directory,
-                                uint64_t min_samples);
+// Name to value, as a job takes them. Borrowed.
+GHashTable *converter_option_table(const fdotap_converter *converter);

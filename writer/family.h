@@ -13,6 +13,8 @@ struct output_format {
     const char *summary;
     // A profile without samples is FDOTAP_ERR_NO_SAMPLES. Writes to `out` need no checks.
     fdotap_error *(*write)(writer_job *job, FILE *out);
+    // It names functions and lines, so the reader can add up the profiles of several releases.
+    bool is_source_level;
 };
 
 struct format_option {

@@ -86,14 +86,19 @@ static fdotap_error *write_all(writer_job *job, const GArray *wanted, const GPtr
     return err;
 }
 
+fdotap_error *output_check_spares(const char *path, const writer_job *job) {
+    if (!paths_collide(path, job->binary->path))
+        return NULL;
+    return error_with_hint(
+        error_new(FDOTAP_ERR_USAGE, "%s is the binary itself, and would be lost", path),
+        "give the profile another name");
+}
+
 fdotap_error *outputs_write(writer_job *job, const GArray *wanted) {
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func((GDestroyNotify)output_free);
     for (size_t i = 0; i < wanted->len; i++) {
         const char *path = wanted_at(wanted, i)->path;
-        if (paths_collide(path, job->binary->path))
-            return error_with_hint(
-                error_new(FDOTAP_ERR_USAGE, "%s is the binary itself, and would be lost", path),
-                "give the profile another name");
+        TRY(output_check_spares(path, job));
         if (!wanted_at(wanted, i)->family->takes_mixed_counts)
             TRY(writer_job_check_counts(job));
         output *file = NULL;

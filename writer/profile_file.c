@@ -1,11 +1,15 @@
 #include "writer/profile_file.h"
 
-const struct profile_reader *profile_reader_for(const input *in) {
+const struct profile_reader *profile_reader_of(const uint8_t *head, size_t size) {
     FOR_EACH_ROW(family, reader, readers) {
-        if (reader->recognizes(in->head, in->head_size))
+        if (reader->recognizes(head, size))
             return reader;
     }
     return NULL;
+}
+
+const struct profile_reader *profile_reader_for(const input *in) {
+    return profile_reader_of(in->head, in->head_size);
 }
 
 fdotap_error *profile_unrecognized(const input *in) {

@@ -6,6 +6,7 @@
 
 // NULL if the input is no profile; it may be a recording.
 const struct profile_reader *profile_reader_for(const input *in);
+const struct profile_reader *profile_reader_of(const uint8_t *head, size_t size);
 
 // The error for an input that is of no kind we know.
 fdotap_error *profile_unrecognized(const input *in);

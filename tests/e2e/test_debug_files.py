@@ -1,21 +1,18 @@
 """Debug information gives the same stacks wherever it is kept, and its absence is explained."""
 
-import functools
-import http.server
 import lzma
 import os
 import random
 import re
 import shutil
 import struct
-import threading
 from pathlib import Path
 
 import pytest
 from support import compile_program, fdotap, run, tool
+from support.debuginfod import debuginfod_server
 from support.reports import addresses, write_samples
 from support.stacks import SOURCES, compile_objects, instructions, link, parse_stacks, symbolize
-from toolbox import MissingTool
 
 
 def build(*flags, link_flags=()):
@@ -214,23 +211,8 @@ def test_a_missing_or_stale_dwz_file_is_named(options):
 
 @pytest.fixture
 def server(monkeypatch):
-    """Serves the folder `served` on loopback. Gives the list of paths that were asked for."""
-    if not list(Path("/usr/lib").glob("*/libdebuginfod.so.1")):
-        raise MissingTool("libdebuginfod is not installed")
-    asked = []
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def log_request(self, *arguments):
-            asked.append(self.path)
-
-    handler = functools.partial(Handler, directory=Path("served").absolute())
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as listener:
-        monkeypatch.setenv("DEBUGINFOD_URLS", f"http://me:secret@127.0.0.1:{listener.server_port}")
-        monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", str(Path("downloads").absolute()))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        threading.Thread(target=listener.serve_forever, args=(0.01,)).start()
+    with debuginfod_server(monkeypatch, "served") as asked:
         yield asked
-        listener.shutdown()
 
 
 def test_debuginfod_serves_the_debug_file_and_its_dwz_file(server, monkeypatch):

@@ -76,7 +76,8 @@ static void free_sum(void *pointer) {
 }
 
 static const struct output_format outputs[] = {
-    {"memprof", "profdata", "Heap profile for Clang's -fmemory-profile-use", write_memprof},
+    {"memprof", "profdata", "Heap profile for Clang's -fmemory-profile-use", write_memprof,
+     .is_source_level = true},
     {0},
 };
 

@@ -146,9 +146,12 @@ static fdotap_error *write_llvm_text(writer_job *job, FILE *out) {
 }
 
 static const struct output_format outputs[] = {
-    {OUTPUT_GCOV, "afdo", "AutoFDO profile for GCC's -fauto-profile", write_gcov},
-    {OUTPUT_LLVM, "prof", "Sample profile for Clang and rustc, as extbinary", write_llvm},
-    {OUTPUT_LLVM_TEXT, "proftext", "The same profile as text", write_llvm_text},
+    {OUTPUT_GCOV, "afdo", "AutoFDO profile for GCC's -fauto-profile", write_gcov,
+     .is_source_level = true},
+    {OUTPUT_LLVM, "prof", "Sample profile for Clang and rustc, as extbinary", write_llvm,
+     .is_source_level = true},
+    {OUTPUT_LLVM_TEXT, "proftext", "The same profile as text", write_llvm_text,
+     .is_source_level = true},
     {0},
 };
 

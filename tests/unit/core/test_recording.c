@@ -65,6 +65,66 @@ static void assert_same_bytes(const fdotap_recording *a, const fdotap_recording 
     assert_true(g_string_equal(left, right));
 }
 
+// Few enough values that groups are sometimes folded, and sometimes not.
+static char *random_labels(GRand *random) {
+    char *labels = g_strdup("");
+    static const char *const values[] = {NULL, "a", "b", "c", "d"};
+    labels_offer(&labels, LABEL_SERVICE, values[g_rand_int_range(random, 0, 2)]);
+    labels_offer(&labels, LABEL_POD, values[g_rand_int_range(random, 0, 5)]);
+    labels_offer(&labels, "node", values[g_rand_int_range(random, 0, 4)]);
+    labels_offer(&labels, LABEL_UNIT, values[g_rand_int_range(random, 0, 12) ? 1 : 2]);
+    return labels;
+}
+
+static fdotap_recording *random_labelled(GRand *random) {
+    fdotap_recording *whole = fdotap_recording_new();
+    for (int left = g_rand_int_range(random, 0, 8); left; left--) {
+        g_autofree char *labels = random_labels(random);
+        g_autoptr(fdotap_recording) part = random_recording(random);
+        recording_merge_part(recording_part(whole, labels), part, 1);
+    }
+    return through_file(whole);
+}
+
+// Merges random pairs until one recording is left, and frees the others.
+static fdotap_recording *merge_at_random(GPtrArray *recordings, GRand *random) {
+    while (recordings->len > 1) {
+        g_autoptr(fdotap_recording) from =
+            g_ptr_array_steal_index(recordings, g_rand_int_range(random, 0, (int)recordings->len));
+        void **into = &recordings->pdata[g_rand_int_range(random, 0, (int)recordings->len)];
+        assert_ok(fdotap_recording_merge(*into, from, 1));
+        *into = through_file(*into);
+    }
+    return recordings->pdata[0];
+}
+
+static void test_labels_fold_the_same_in_any_order(void **state) {
+    size_t folded = 0, unfolded = 0;
+    for (uint32_t seed = 0; seed < 100; seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        g_autoptr(GPtrArray) inputs = g_ptr_array_new();
+        g_autoptr(fdotap_recording) in_order = fdotap_recording_new();
+        uint64_t samples = 0;
+        for (int i = 0; i < 7; i++) {
+            fdotap_recording *input = random_labelled(random);
+            g_ptr_array_add(inputs, input);
+            samples += fdotap_recording_samples(input);
+            assert_ok(fdotap_recording_merge(in_order, input, 1));
+        }
+        g_autoptr(fdotap_recording) shuffled = merge_at_random(inputs, random);
+        assert_same_bytes(in_order, shuffled);
+        assert_int_equal(fdotap_recording_samples(shuffled), samples);
+        g_autoptr(GPtrArray) parts = recording_parts(shuffled);
+        assert_in_range(parts->len, 1, 1 + 2 * MAX_INSTANCES);
+        for (size_t i = 1; i < parts->len; i++) {
+            const fdotap_recording *part = parts->pdata[i];
+            folded += part->is_folded;
+            unfolded += !part->is_folded;
+        }
+    }
+    assert_true(folded > 20 && unfolded > 20);
+}
+
 static void test_order_and_grouping_do_not_matter(void **state) {
     for (uint32_t seed = 0; seed < 300; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
@@ -267,6 +327,7 @@ static void test_every_cut_and_every_flip_is_refused(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_labels_fold_the_same_in_any_order),
         cmocka_unit_test(test_order_and_grouping_do_not_matter),
         cmocka_unit_test(test_a_weight_is_repetition_but_for_the_evidence),
         cmocka_unit_test(test_version_1_opens),
