@@ -1,7 +1,8 @@
 """What look-ahead costs a program that runs for about 10 s, and how many branches it yields.
 
 Recorded and unrecorded copies take turns of 50 ms, so that the machine's noise hits all alike. The
-slowdown is of the time that a copy needs in its own turns.
+slowdown is of the time that a copy needs in its own turns. "Booked" is the cost by fdotap's own
+account.
 """
 
 import contextlib
@@ -13,10 +14,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from toolbox import large_binary, measure
+from toolbox import large_binary, measure, stages
 from toolbox.bolt_gain import lookahead_counters
 from toolbox.measure import FDOTAP, Command
-from toolbox.workloads import LUA, SQLITE, Subject, native_ns_per_instruction
+from toolbox.workloads import LUA, SQLITE, Subject
 
 SETTINGS = {
     "2%, 1 ms": ("--overhead", "2", "--max-pause", "1000"),  # The defaults when attached.
@@ -24,7 +25,6 @@ SETTINGS = {
     "10%": ("--overhead", "10"),
 }
 SECONDS = 10
-ROUNDS = 2
 TURN_SECONDS = 0.05
 AWAIT_FIRST_TURN = ("sh", "-c", 'echo $$; read -r _; exec "$@" >/dev/null', "-")
 
@@ -63,44 +63,37 @@ def in_turns(recorders: list[Command], command: Command) -> list[float]:
     return [copy.seconds for copy in copies]
 
 
-def row(runs: list[Counter[str]], slowdowns: list[float], native_ns: float) -> list[str]:
-    total = sum(runs, Counter[str]())
-    yields = [run["branch_entries"] / (run["cpu_ns"] + run["paused_ns"]) * 1e6 for run in runs]
-    cost = total["paused_ns"] / total["instructions"]
+def row(counters: Counter[str], seconds: float, alone: float) -> list[str]:
     return [
-        f"{total['paused_ns'] / total['cpu_ns']:.2%}",
-        measure.spread(slowdowns, "%"),
-        measure.spread(yields),
-        f"{cost:.1f} ns",
-        f"{cost / native_ns:.0f}",
-        f"{total['pauses_over_cap']} of {total['holds']}",
-        f"{max(run['pause_ns.max'] for run in runs) / 1e6:.2f} ms",
+        f"{counters['cost_ns'] / counters['cpu_ns']:.1%}",
+        f"{seconds / alone - 1:.1%}",
+        f"{counters['branch_entries'] / seconds:,.0f}",
+        f"{counters['interpreting_ns'] / counters['instructions']:.1f} ns",
+        f"{counters['pauses_over_cap']} of {counters['holds']}",
+        f"{counters['pause_ns.max'] / 1e6:.2f} ms",
     ]
 
 
-def rows(name: str, subject: Subject, directory: Path) -> list[list[str]]:
-    command = subject.train(subject.build(), SECONDS)
+def rows(name: str, command: Command, directory: Path) -> list[list[str]]:
     recorders: list[Command] = [
         (FDOTAP, "record", "-q", "--mode", "lookahead", *options, "-o", directory / setting, "--")
         for setting, options in SETTINGS.items()
     ]
-    slowdowns: dict[str, list[float]] = {setting: [] for setting in SETTINGS}
-    runs: dict[str, list[Counter[str]]] = {setting: [] for setting in SETTINGS}
-    for _ in range(ROUNDS):
-        alone, *recorded = in_turns([(), *recorders], command)
-        for setting, seconds in zip(SETTINGS, recorded, strict=True):
-            slowdowns[setting].append(100 * (seconds / alone - 1))
-            runs[setting].append(lookahead_counters(directory / setting))
-    native_ns = native_ns_per_instruction(subject)
-    return [[f"{name}, {each}", *row(runs[each], slowdowns[each], native_ns)] for each in SETTINGS]
+    alone, *recorded = in_turns([(), *recorders], command)
+    return [
+        [f"{name}, {setting}", *row(lookahead_counters(directory / setting), seconds, alone)]
+        for setting, seconds in zip(SETTINGS, recorded, strict=True)
+    ]
 
 
 def run(directory: Path) -> None:
     subjects: dict[str, Subject] = {"SQLite": SQLITE, "Lua": LUA, "Clang": large_binary}
+    commands = {name: each.train(each.build(), SECONDS) for name, each in subjects.items()}
+    commands["A tight loop on all CPUs"] = [stages.build(), "busy", "100", "5000000"]
     measure.print_table(
         [
-            *("Program, overhead", "Paused", "Slowdown", "Thousand branches a second"),
-            *("Pause per instruction", "Times native", "Over the cap", "Longest pause"),
+            *("Program, overhead", "Booked", "Slowdown", "Branches a second"),
+            *("Time per instruction", "Over the cap", "Longest pause"),
         ],
-        [each for name, subject in subjects.items() for each in rows(name, subject, directory)],
+        [each for name, command in commands.items() for each in rows(name, command, directory)],
     )

@@ -1,4 +1,4 @@
-"""Redis and PostgreSQL under load, with and without look-ahead attached at its default of 2%.
+"""What look-ahead costs Redis and PostgreSQL under load, attached at its default of 2%.
 
 Two like servers share one CPU with fdotap, and their load tools have another. The loads run in
 short turns, so that noise hits both alike. fdotap attaches to one server once the clients have
@@ -6,45 +6,30 @@ connected, as in production, and to the other in the next round. A control recor
 """
 
 import math
-import os
 import signal
 import statistics
 import subprocess
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from toolbox import measure, servers, turns
-from toolbox.bolt_gain import lookahead_counters
+from toolbox import measure, turns
 from toolbox.servers import Server
 
-LOAD_SECONDS = 6
+from benchmarks._servers import CLIENT_CPU, SERVER_CPU, SUBJECTS, on_cpu, with_margin
+
+LOAD_SECONDS = 3
 TURNS_TO_CONNECT = 5
-PAIRS = 10
-STUDENT_T = 2.26  # For 95% confidence from so many pairs.
+PAIRS = 5
 LATENCY_PAIRS = 3
-SERVER_CPU, CLIENT_CPU = max(os.sched_getaffinity(0)), min(os.sched_getaffinity(0))
-
-
-@contextmanager
-def on_cpu(cpu: int) -> Iterator[None]:
-    """What is started meanwhile stays there."""
-    before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {cpu})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, before)
 
 
 @dataclass
 class Trial:
     requests: int
     recording: Path | None  # None for the control.
-    counters: Counter[str] = field(default_factory=Counter)
     seconds: list[float] = field(default_factory=list)
 
     @contextmanager
@@ -84,15 +69,7 @@ class Trial:
     def p99_ms(self, server: Server) -> float:
         """From a load of its own, since requests wait while a load is stopped."""
         with self.attached(server):
-            p99 = server.load(self.requests)
-        if self.recording:
-            self.counters += lookahead_counters(self.recording)
-        return p99
-
-
-def with_margin(changes: list[float]) -> str:
-    margin = STUDENT_T * statistics.stdev(changes) / math.sqrt(len(changes))
-    return f"{math.expm1(statistics.mean(changes)):+.1%} ± {margin:.1%}"
+            return server.load(self.requests)
 
 
 def row(name: str, first: Server, second: Server, recording: Path) -> list[str]:
@@ -100,7 +77,7 @@ def row(name: str, first: Server, second: Server, recording: Path) -> list[str]:
     start = time.perf_counter()
     second.load(20_000)
     requests = round(20_000 / (time.perf_counter() - start) * LOAD_SECONDS)
-    control, recorded = trials = Trial(requests, None), Trial(requests, recording)
+    trials = Trial(requests, None), Trial(requests, recording)
     changes = [
         [(trial.change(first, second) + trial.change(second, first)) / 2 for trial in trials]
         for _ in range(PAIRS)
@@ -108,26 +85,24 @@ def row(name: str, first: Server, second: Server, recording: Path) -> list[str]:
     latencies = [
         [trial.p99_ms(server) for trial in trials] for server in (first, second) * LATENCY_PAIRS
     ]
-    total = recorded.counters
     return [
         name,
-        f"{requests / statistics.mean(control.seconds):,.0f}",
+        f"{requests / statistics.mean(trials[0].seconds):,.0f}",
         *(with_margin(list(each)) for each in zip(*changes, strict=True)),
         *(measure.spread(each, " ms") for each in zip(*latencies, strict=True)),
-        f"{total['paused_ns'] / total['cpu_ns']:.2%}",
-        f"{total['branch_entries'] / total['duration_ns'] * 1e9:,.0f}",
     ]
 
 
 def run(directory: Path) -> None:
     rows = []
-    for name, start in (("Redis", servers.redis), ("PostgreSQL", servers.postgresql)):
-        with on_cpu(SERVER_CPU), start() as first, start() as second, on_cpu(CLIENT_CPU):
-            rows.append(row(name, first, second, directory / "server.rec"))
+    for subject in SUBJECTS:
+        with (
+            on_cpu(SERVER_CPU),
+            subject.start(subject.build()) as first,
+            subject.start(subject.build()) as second,
+            on_cpu(CLIENT_CPU),
+        ):
+            rows.append(row(subject.name, first, second, directory / "server.rec"))
     measure.print_table(
-        [
-            *("Server", "Requests a second", "Control", "Change (95% confidence)"),
-            *("p99", "Recorded", "Paused", "Branches a second"),
-        ],
-        rows,
+        ["Server", "Requests a second", "Control", "Change", "p99", "p99, recorded"], rows
     )

@@ -6,7 +6,7 @@ enum { BRANCHES_PER_CHECKPOINT = 64, MAX_STACK_BYTES = 8 << 20 };
 
 // Code that keeps touching new pages misses the cache. The first pages of a link tell nothing,
 // since every link begins without any.
-enum { USUAL_PAGES = 64, WORK_PER_PAGE = 1000 };
+enum { USUAL_PAGES = 64, WORK_PER_PAGE = 1500 };
 
 void run_init(struct run *run) {
     run->branches = g_new0(struct branch_entry, INTERPRETER_MAX_BRANCHES);

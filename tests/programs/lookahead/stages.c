@@ -79,19 +79,26 @@ static void *work_now_and_then(void *rounds) {
     return NULL;
 }
 
-static void run_pool(long rounds) {
-    enum { THREADS = 2000 };
-    static pthread_t threads[THREADS];
+static void *work_without_rest(void *rounds) {
+    for (long i = 0; i < *(long *)rounds; i++)
+        run_stages();
+    return NULL;
+}
+
+static int run_threads(size_t count, void *(*work)(void *), long rounds) {
+    pthread_t *threads = calloc(count, sizeof *threads);
     pthread_attr_t small_stack;
     pthread_attr_init(&small_stack);
-    pthread_attr_setstacksize(&small_stack, 1 << 16);
-    for (size_t i = 0; i < THREADS; i++)
-        if (pthread_create(&threads[i], &small_stack, work_now_and_then, &rounds))
+    pthread_attr_setstacksize(&small_stack, 1 << 17);
+    for (size_t i = 0; i < count; i++)
+        if (pthread_create(&threads[i], &small_stack, work, &rounds))
             abort();
     puts("ready");
     fflush(stdout);
-    for (size_t i = 0; i < THREADS; i++)
+    for (size_t i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
+    free(threads);
+    return 0;
 }
 
 // The stages run in a process of their own, from its start to its exit.
@@ -112,10 +119,10 @@ int main(int argc, char **argv) {
                   {"cache", allocate_large}, {"generated", generate_code}, {"process", run_child}};
     if (argc > 3)
         steps = strtol(argv[3], NULL, 10);
-    if (argc > 2 && strcmp(argv[1], "pool") == 0) {
-        run_pool(strtol(argv[2], NULL, 10));
-        return 0;
-    }
+    if (argc > 2 && strcmp(argv[1], "pool") == 0)
+        return run_threads(2000, work_now_and_then, strtol(argv[2], NULL, 10));
+    if (argc > 2 && strcmp(argv[1], "busy") == 0)
+        return run_threads(sysconf(_SC_NPROCESSORS_ONLN), work_without_rest, strtol(argv[2], NULL, 10));
     for (size_t i = 0; argc > 2 && i < sizeof shapes / sizeof *shapes; i++) {
         if (strcmp(argv[1], shapes[i].name) != 0)
             continue;
@@ -126,6 +133,6 @@ int main(int argc, char **argv) {
         }
         return 0;
     }
-    fputs("usage: stages call|clock|sleep|cache|generated|process|pool ROUNDS [STEPS]\n", stderr);
+    fputs("usage: stages call|clock|sleep|cache|generated|process|pool|busy ROUNDS [STEPS]\n", stderr);
     return 2;
 }
