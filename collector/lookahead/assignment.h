@@ -15,7 +15,8 @@ struct assignment {
     uint64_t work;       // Its length, as the interpreter counts it.
     uint64_t stands_for; // The CPU time that the whole of it represents.
     uint64_t most_cost;  // It ends early rather than cost the program more.
-    bool is_newborn;     // The thread has only just been made.
+    bool has_initial_float_modes;
+    bool is_newborn; // The thread has only just been made.
     // The rest of a trace whose thread exited. It starts as soon as this one is in user code.
     bool is_remainder;
 };

@@ -1,5 +1,6 @@
 #include "collector/lookahead/conductor.h"
 
+#include "collector/lookahead/float_modes.h"
 #include "collector/lookahead/holding/holders.h"
 #include "collector/lookahead/holding/priority.h"
 #include "collector/lookahead/pacing/births.h"
@@ -42,6 +43,7 @@ struct conductor {
     uint64_t birth_records; // Since the last census.
     double earned_at_census;
     holders *crew;
+    float_modes *modes;
     uint64_t next_census;
     double census_gap;
     size_t panel_size;
@@ -65,11 +67,17 @@ static bool read_clock(struct pacer_world *world, pid_t pid, pid_t tid, struct s
 
 static int start(struct pacer_world *world, const struct assignment *task) {
     conductor *self = (conductor *)world;
-    // Reading the mappings now spares the thread that part of its first pause.
-    bool is_new_process = task->is_newborn && task->pid == task->tid;
-    if (!is_new_process && self->settings->reports_processes)
-        snapshot_unref(snapshots_refresh(self->processes, task->pid));
-    return holders_start(self->crew, task);
+    struct assignment informed = *task;
+    informed.has_initial_float_modes = false;
+    // Reading the mappings now spares the thread that part of its first pause. A new process may be
+    // gone by then.
+    if (!task->is_newborn || task->pid != task->tid) {
+        g_autoptr(snapshot) process = snapshots_refresh(self->processes, task->pid);
+        informed.has_initial_float_modes =
+            process && float_modes_are_initial(self->modes, task->pid, process,
+                                               outbox_total(self->box, TALLY_TRIALS));
+    }
+    return holders_start(self->crew, &informed);
 }
 
 static uint64_t time_to_start(struct pacer_world *world, int chain) {
@@ -198,6 +206,7 @@ fdotap_error *conductor_start(const struct lookahead_settings *settings,
         .box = box,
         .processes = processes,
         .ears = LISTENING_ALWAYS,
+        .modes = float_modes_new(),
         .clock_fd = -1,
         .random = g_rand_new(),
         .threads = census_new(watched, settings, processes),
@@ -220,6 +229,7 @@ void conductor_stop(conductor *self) {
     g_clear_pointer(&self->crew, holders_free);
     births_free(self->newborns);
     census_free(self->threads);
+    float_modes_free(self->modes);
     pacer_free(self->pace);
     g_rand_free(self->random);
     fd_clear(&self->clock_fd);

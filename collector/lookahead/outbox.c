@@ -10,7 +10,7 @@
 
 enum {
     // With this much waiting the loop is woken, and with this much no more traces are taken.
-    WAKING_BYTES = 1 << 20,
+    WAKING_BYTES = 8 << 20,
     MOST_WAITING_BYTES = 64 << 20,
     MOST_SPARES = 8,
     MOST_KNOWN_PROCESSES = 4096,
@@ -26,6 +26,7 @@ static const char *const tally_names[TALLY_COUNT] = {
     [TALLY_LONG_PAUSES] = "lookahead.pauses_over_cap",
     [TALLY_INSTRUCTIONS] = "lookahead.instructions",
     [TALLY_INTERPRETING] = "lookahead.interpreting_ns",
+    [TALLY_TRIALS] = "lookahead.float_trials_ns",
     [TALLY_IN_SYSTEM_CALL] = "lookahead.stops_in_system_call",
     [TALLY_RESTARTED] = "lookahead.restarted_system_calls",
     [TALLY_NO_BREAKPOINT] = "lookahead.refused_breakpoints",
@@ -217,6 +218,7 @@ static void count_reason(outbox *box, const char *prefix, const char *name, cons
 
 void outbox_count_link(outbox *box, const struct link *link) {
     outbox_count(box, TALLY_INSTRUCTIONS, link->instructions);
+    outbox_count(box, TALLY_TRIALS, link->trial_time);
     count_reason(box, LINK_STOP_PREFIX, link_stop_name(link->stop), link->stop_detail);
 }
 

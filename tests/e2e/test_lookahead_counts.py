@@ -89,6 +89,13 @@ def test_state_that_a_sample_lacks_falsifies_nothing(way):
     assert_never_absent()
 
 
+def test_a_program_that_cannot_change_its_rounding_is_spared_the_trials():
+    rays = compile_program("gcc", "-O2", PROGRAMS / "lookahead" / "rays.c", "-lm", name="rays")
+    fdotap(*RECORD, "--", rays, 600)
+    found = counters()
+    assert 0 < found["float_trials_ns"] < found["interpreting_ns"] / 4
+
+
 def test_a_thread_that_gets_away_cuts_its_trace_short():
     """Stopping fdotap in the middle of a link lets the thread run on and change every page."""
     with running(never_program(), "memory") as program:

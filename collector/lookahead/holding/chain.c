@@ -8,8 +8,8 @@
 enum {
     LEASE_NS = 40000000, // Of the thread's CPU time, for all the links of a chain.
     SHORT_TIMER_NS = 50000,
-    LATE_TIMER_NS =
-        1000000,     // A timer that has not fired this long after its time has passed it by.
+    // A timer that has not fired this long after its time has passed it by.
+    LATE_TIMER_NS = 1000000,
     MOST_MISSES = 8, // At one breakpoint. Then a timer is tried.
     MOST_SPINS = 4,
     MOST_LINKS = 2048,
@@ -120,6 +120,7 @@ static void forget_program(struct chain *chain) {
     g_clear_pointer(&chain->snapshot, snapshot_unref);
     snapshots_forget(chain->context->processes, chain->outcome.left.pid);
     chain->facts = (struct thread_facts){0};
+    chain->outcome.left.has_initial_float_modes = false;
     renew_mappings_key(chain);
 }
 
@@ -147,6 +148,7 @@ static bool explain(struct chain *chain, const struct link *link) {
     if (!settings->reports_processes ||
         snapshot_explains(chain->snapshot, link, settings->access_period))
         return true;
+    chain->outcome.left.has_initial_float_modes = false; // It may have loaded a library.
     // A process with very many mappings is read between traces, when nothing is held.
     if (chain->snapshot->cost > settings->max_pause / 2) {
         snapshots_forget(processes, pid);
@@ -202,7 +204,9 @@ static void go_on(struct chain *chain, const struct link *link, const struct mee
         end_at_stop(chain, STOP_DEADLINE, NULL);
         return;
     }
-    if ((!meeting && is_budget(link->stop)) ||
+    // A thread that got away from a long link has most likely passed its end for good.
+    bool is_gone = link->stop == STOP_ESCAPED && link->work * GREATEST_SCALE >= left->work;
+    if (is_gone || (!meeting && is_budget(link->stop)) ||
         (link->stop == STOP_SPIN && ++chain->spins > MOST_SPINS)) {
         end_at_stop(chain, link->stop, link->stop_detail);
         return;
@@ -245,6 +249,7 @@ static void interpret(struct chain *chain, struct interpreter *interpreter, stru
         .access_period = settings->access_period,
         .mappings_key = chain->mappings_key,
         .follows_last_run = chain->is_whole,
+        .has_initial_float_modes = chain->outcome.left.has_initial_float_modes,
         .has_escaped = has_escaped,
         .context = &chain->tap,
     };

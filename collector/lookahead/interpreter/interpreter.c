@@ -34,6 +34,10 @@ uint64_t registers_stack_pointer(const struct registers *sampled) {
     return 0;
 }
 
+bool code_may_set_float_modes(const uint8_t *code, size_t size) {
+    return true;
+}
+
 bool interpreter_is_available(void) {
     return false;
 }

@@ -52,6 +52,7 @@ struct link_request {
     uint64_t mappings_key;
     // The thread has come straight from the whole of the run before, which had the same key.
     bool follows_last_run;
+    bool has_initial_float_modes; // They need not be tried, though a sample lacks them.
     // Asked after each read of the thread's memory, unless it is NULL.
     bool (*has_escaped)(void *context);
     void *context;
@@ -77,7 +78,8 @@ struct link {
     const struct used_mapping *mappings;
     size_t mapping_count;
     uint64_t instructions;
-    uint64_t work; // An estimate of its native time, in instructions that hit the cache.
+    uint64_t trial_time; // Nanoseconds spent on trying other floating-point modes.
+    uint64_t work;       // An estimate of its native time, in instructions that hit the cache.
 
     enum link_stop stop;
     const char *stop_detail; // A static string or NULL: the mnemonic that the model lacks.
@@ -98,6 +100,9 @@ struct registers {
 uint64_t registers_mask(void);
 uint64_t registers_ip(const struct registers *sampled);
 uint64_t registers_stack_pointer(const struct registers *sampled);
+
+// Whether this machine code has an instruction that sets how numbers are rounded or flushed.
+bool code_may_set_float_modes(const uint8_t *code, size_t size);
 
 // What one link finds out about a thread for those that follow. Zero it at first and after an exec.
 struct thread_facts {

@@ -128,7 +128,7 @@ void interpreter_run(struct interpreter *interpreter, const struct link_request 
         blocks_begin(m);
     if (m->facts)
         thread_pointer_find(m);
-    rounding_begin(m);
+    rounding_begin(m, request->has_initial_float_modes);
     *ret = machine_run_to_stop(m);
     if (m->modes_are_assumed)
         rounding_settle(m, ret);

@@ -158,7 +158,7 @@ void thread_pointer_await(machine *m, const struct instruction *in);
 // What is assumed first. Flushing to zero makes every tiny result raise a flag, even an exact one.
 enum { MXCSR_FIRST_ASSUMED = MXCSR_MASKS | MXCSR_FLUSH_TO_ZERO };
 
-void rounding_begin(machine *m);
+void rounding_begin(machine *m, bool has_initial_modes);
 
 // At each checkpoint.
 void rounding_watch(machine *m);

@@ -92,6 +92,24 @@ static void test_ending(void **state) {
     assert_int_equal(link.next_ip, AT(row->next));
 }
 
+static void test_initial_modes_need_no_trials(void **state) {
+    struct link link = run_with(branch_on_rounding, NULL, 0,
+                                (struct link_request){.has_initial_float_modes = true});
+    assert_int_equal(link.stop, STOP_SYSTEM_CALL);
+    assert_int_equal(link.branch_count, 1);
+    assert_int_equal(link.trial_time, 0);
+}
+
+#define SETS_MODES(code) code_may_set_float_modes((const uint8_t *)(code), sizeof(code) - 1)
+
+static void test_code_that_sets_the_modes_is_found(void **state) {
+    assert_true(SETS_MODES("\x90\x0f\xae\x54\x24\xfc\xc3"));  // ldmxcsr -4(%rsp)
+    assert_true(SETS_MODES("\xc5\xf8\xae\x17\xc3"));          // vldmxcsr (%rdi)
+    assert_true(SETS_MODES("\x48\x0f\xae\x2f"));              // xrstor64 (%rdi)
+    assert_false(SETS_MODES("\x0f\xae\x1f\x0f\xae\xe8\xc3")); // stmxcsr (%rdi); lfence
+    assert_false(SETS_MODES("\xb8\x0f\xae\x17\x90\xc3"));     // The bytes of one, as a constant.
+}
+
 static void test_glibc_shows_the_thread_pointer(void **state) {
     facts = (struct thread_facts){0};
     assert_int_equal(run(find_thread, 0).stop, STOP_SYSTEM_CALL);
@@ -157,6 +175,8 @@ static void test_only_a_link_that_follows_on_keeps_the_stores(void **state) {
 int main(void) {
     interpreter = interpreter_new();
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_initial_modes_need_no_trials),
+        cmocka_unit_test(test_code_that_sets_the_modes_is_found),
         cmocka_unit_test(test_glibc_shows_the_thread_pointer),
         cmocka_unit_test(test_other_runtimes_show_it_in_the_next_sample),
         cmocka_unit_test(test_an_escape_cuts_a_link_and_never_bends_it),
