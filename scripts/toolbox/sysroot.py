@@ -1,4 +1,4 @@
-"""The libraries for a cross-build, unpacked into the cache. Run it to print their folder.
+"""arm64 packages, unpacked into the cache. Run it to print the folder for a cross-build.
 
 It takes the distribution's arm64 packages through an apt state of its own, so that nothing on
 the machine is installed, upgraded or removed.
@@ -14,9 +14,10 @@ from toolbox.measure import run
 
 LIBRARIES = ["libc6", "libglib2.0", "libelf", "libdw", "libpfm4", "libxxhash", "libzydis"]
 LIBRARIES += ["libiberty", "libjansson", "libzstd", "zlib1g", "liblzma", "libcmocka", "libyaml"]
+LIBRARIES += ["libsqlite3", "liblua5.4"]  # For the programs that tests profile.
 
 
-def _download(state: Path) -> list[Path]:
+def _download(state: Path, packages: list[str]) -> list[Path]:
     for folder in ("lists/partial", "archives/partial"):
         (state / folder).mkdir(parents=True)
     (state / "status").touch()
@@ -30,20 +31,19 @@ def _download(state: Path) -> list[Path]:
         "Dir::Cache": state,
     }
     apt = [str(tool("apt-get")), "-qy", *(f"-o{key}={value}" for key, value in settings.items())]
-    gcc = run(tool("gcc"), "-dumpversion").strip()
-    packages = [f"{name}-dev" for name in (*LIBRARIES, f"libgcc-{gcc}")]
     run(*apt, "update")
     run(*apt, "install", "--download-only", *packages)
     debs = sorted(state.glob("archives/*.deb"))
-    return [deb for deb in debs if deb.name.startswith(("lib", "zlib", "linux-libc"))]
+    return [deb for deb in debs if deb.name.startswith(("lib", "zlib", "linux-", "busybox"))]
 
 
-def aarch64_sysroot() -> Path:
-    key = hashlib.sha256(" ".join(LIBRARIES).encode()).hexdigest()[:8]
-    with cache_entry(f"sysroot-arm64-{key}") as root:
+def unpacked(name: str, packages: list[str]) -> Path:
+    """A root folder with the libraries, kernels and BusyBox that these packages bring."""
+    key = hashlib.sha256(" ".join(packages).encode()).hexdigest()[:8]
+    with cache_entry(f"{name}-arm64-{key}") as root:
         if not (root / "done").exists():
             with tempfile.TemporaryDirectory() as state:
-                for package in _download(Path(state)):
+                for package in _download(Path(state), packages):
                     run(tool("dpkg-deb"), "--extract", package, root)
             for link in root.rglob("*"):
                 if link.is_symlink() and (target := link.readlink()).is_absolute():
@@ -53,6 +53,11 @@ def aarch64_sysroot() -> Path:
                 (root / "lib").symlink_to("usr/lib")
             (root / "done").touch()
     return root
+
+
+def aarch64_sysroot() -> Path:
+    gcc = run(tool("gcc"), "-dumpversion").strip()
+    return unpacked("sysroot", [f"{name}-dev" for name in (*LIBRARIES, f"libstdc++-{gcc}")])
 
 
 if __name__ == "__main__":
