@@ -27,7 +27,8 @@ static fdotap_error *load(const struct sample_job *job, fdotap_recording **ret) 
     g_autoptr(input) in = NULL;
     TRY(input_open(job->input, &in));
     if (perf_data_recognizes(in))
-        return perf_data_load(in, &(struct perf_data_filter){.pid = job->pid}, ret);
+        return perf_data_load(
+            in, &(struct perf_data_filter){.pid = job->pid, .binary = job->binary}, ret);
     bool is_text = job->kind != SAMPLE_INPUT_RECORDED && !recording_input_recognized(in);
     if (job->pid && !(is_text && job->kind == SAMPLE_INPUT_PERF_SCRIPT))
         return error_with_hint(

@@ -2,6 +2,7 @@
 // for the call. Live sources stamp events with CLOCK_MONOTONIC, so that they can be put in order.
 #pragma once
 
+#include "collector/stack_registers.h"
 #include "core/recording.h"
 
 // The kernel's layout, so that stacks are used where they lie, aligned or not.
@@ -11,6 +12,73 @@ struct branch_entry {
 
 #define BRANCH_FLAG_MISPREDICTED UINT64_C(1)
 #define BRANCH_FLAG_PREDICTED UINT64_C(2)
+
+// The kernel's numbers. Look-ahead leaves direct and conditional jumps unknown.
+enum branch_kind {
+    BRANCH_UNKNOWN = 0,
+    BRANCH_JUMP = 2,
+    BRANCH_INDIRECT_JUMP = 3,
+    BRANCH_CALL = 4,
+    BRANCH_RETURN = 6,
+};
+
+// In bits that the kernel reserves, look-ahead adds a call's length, and bits 3 to 29 of the stack
+// pointer: as it is before a call, and after any other branch.
+enum { BRANCH_KIND_SHIFT = 20, BRANCH_LENGTH_SHIFT = 33, BRANCH_STACK_SHIFT = 34 };
+
+static inline uint64_t branch_flags(enum branch_kind kind, uint64_t length,
+                                    uint64_t stack_pointer) {
+    return (uint64_t)kind << BRANCH_KIND_SHIFT | length << BRANCH_LENGTH_SHIFT |
+           (stack_pointer & ~UINT64_C(7)) << BRANCH_STACK_SHIFT;
+}
+
+static inline enum branch_kind branch_kind_of(uint64_t flags) {
+    enum { CONDITIONAL = 1, INDIRECT_CALL = 5 };
+    unsigned kind = flags >> BRANCH_KIND_SHIFT & 15;
+    if (kind == INDIRECT_CALL)
+        return BRANCH_CALL;
+    return kind == CONDITIONAL || kind > BRANCH_RETURN ? BRANCH_JUMP : kind;
+}
+
+static inline unsigned branch_length(uint64_t flags) {
+    return flags >> BRANCH_LENGTH_SHIFT & 15;
+}
+
+static inline uint64_t branch_stack_pointer(uint64_t flags) {
+    return flags >> BRANCH_STACK_SHIFT & ~UINT64_C(7);
+}
+
+// How far the branch's stack pointer is above another one, if that is less than 512 MiB either way.
+static inline int64_t branch_height_above(uint64_t flags, uint64_t stack_pointer) {
+    uint64_t difference = branch_stack_pointer(flags) - (stack_pointer & ~UINT64_C(7));
+    return (int64_t)(difference << BRANCH_STACK_SHIFT) >> BRANCH_STACK_SHIFT;
+}
+
+static inline bool branch_is_wrong_path(const struct branch_entry *entry) {
+    return (entry->flags >> 24 & 3) == 1; // AMD's speculation field.
+}
+
+// The kernel returns to where it was entered, so the neighbours of its entries form a range.
+static inline bool branch_is_passed_over(const struct branch_entry *entry) {
+    return branch_is_wrong_path(entry) || (entry->from | entry->to) >> 63;
+}
+
+// Return addresses in user space, the innermost first. They are used where they lie.
+struct call_chain {
+    const struct chain_entry {
+        uint64_t address;
+    } __attribute__((packed)) * entries;
+    size_t length;
+};
+
+// The top of a thread's stack, to be unwound later. It goes no further than the aggregator.
+struct stack_copy {
+    struct frame_registers registers;
+    size_t position;  // In a trace: how many of its entries came before.
+    uint64_t address; // Of the first byte.
+    size_t size;      // A multiple of 8.
+    uint8_t bytes[];
+};
 
 struct data_access {
     uint64_t ip, address;
@@ -24,12 +92,22 @@ struct sample_event {
     enum recording_mode mode; // 0 for a load event, whose IP tells nothing about where time goes.
     bool in_kernel;
     uint64_t ip, period;
+    uint64_t cpu_time; // What a trace's first instruction stands for, in ns; 0 for its period.
     const struct branch_entry *branches; // Newest first.
     size_t branch_count;
     const struct data_access *accesses;
     size_t access_count;
     uint64_t access_weight; // Accesses of the program that each one here stands for; 0 if unknown.
+    // A sample's stack is that after its newest branch. A trace has a copy for its start, and one
+    // for each place where the thread has run unseen.
+    struct call_chain chain;
+    const struct stack_copy *stack_copies; // One right after the other, the oldest first.
+    size_t stack_copy_bytes;
 };
+
+// The copy after `previous`, or the first if that is NULL. NULL after the last.
+const struct stack_copy *sample_next_stack_copy(const struct sample_event *sample,
+                                                const struct stack_copy *previous);
 
 struct mapping_event {
     uint64_t start, size, offset;

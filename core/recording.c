@@ -18,6 +18,8 @@ static void clear_binary(void *data) {
     count_table_deinit(&binary->ips);
     count_table_deinit(&binary->accesses);
     heap_contexts_deinit(&binary->heap);
+    stack_table_deinit(&binary->contexts);
+    stack_table_deinit(&binary->stacks);
     g_array_unref(binary->segments);
     g_free(binary->path);
 }
@@ -172,7 +174,19 @@ void recording_weigh(fdotap_recording *recording, const struct sampling_rate *ra
             binary->sample_weight = plain_weight(&binary->ips, binary->samples, rate->sample);
             binary->sample_squares = wide_mul(binary->sample_weight.cycles, rate->sample);
         }
+        binary->contexts.unit = binary->branch_weight.unit;
+        binary->stacks.unit = binary->sample_weight.unit;
         binary->timer_samples = rate->is_timer ? binary->samples : 0;
+    }
+}
+
+void recording_prune_stacks(fdotap_recording *recording) {
+    enum { PER_FLAT_ROW = 3, LEAST = 4096 };
+    FOR_EACH_NODE(node, recording->binaries) {
+        struct recorded_binary *binary = g_tree_node_value(node);
+        size_t branches = binary->branches.size;
+        stack_table_prune(&binary->contexts, MAX(PER_FLAT_ROW * branches, LEAST));
+        stack_table_prune(&binary->stacks, MAX(PER_FLAT_ROW * binary->ips.size + branches, LEAST));
     }
 }
 
@@ -274,6 +288,8 @@ static void merge_binary(struct recorded_binary *into, const struct recorded_bin
                          weight);
     weighted_table_merge(&into->accesses, &into->access_weight, &from->accesses,
                          &from->access_weight, weight);
+    stack_table_merge(&into->contexts, &from->contexts, weight);
+    stack_table_merge(&into->stacks, &from->stacks, weight);
     uint128 squares = wide_mul(from->sample_squares, (uint128)weight * weight);
     into->sample_squares = wide_add(into->sample_squares, squares);
 }
@@ -320,6 +336,7 @@ static uint64_t pooled_unit(struct table_weight a, const struct table_weight *b)
 void recording_append_part(fdotap_recording *run, const fdotap_recording *later) {
     if ((run->modes | later->modes) & RECORDED_LOOKAHEAD) { // Each trace has its own weight.
         recording_merge_part(run, later, 1);
+        recording_prune_stacks(run);
         return;
     }
     struct recording_weights before = recording_weights(run), after = recording_weights(later);
@@ -333,6 +350,8 @@ void recording_append_part(fdotap_recording *run, const fdotap_recording *later)
         count_table_merge(&into->branches, &from->branches, 1);
         count_table_merge(&into->ips, &from->ips, 1);
         count_table_merge(&into->accesses, &from->accesses, 1);
+        stack_table_append(&into->contexts, &from->contexts);
+        stack_table_append(&into->stacks, &from->stacks);
     }
     struct sampling_rate rate = {
         .sample = pooled_unit(before.samples, &after.samples),
@@ -341,6 +360,7 @@ void recording_append_part(fdotap_recording *run, const fdotap_recording *later)
         .is_timer = run->modes == RECORDED_TIMER,
     };
     recording_weigh(run, &rate);
+    recording_prune_stacks(run);
 }
 
 #define MOVE(to, from) ((to) = (from), (from) = (typeof(from)){0})
@@ -365,6 +385,8 @@ fdotap_recording *recording_take_counts(fdotap_recording *recording) {
         MOVE(to->ips, from->ips);
         MOVE(to->accesses, from->accesses);
         MOVE(to->heap, from->heap);
+        MOVE(to->contexts, from->contexts);
+        MOVE(to->stacks, from->stacks);
         MOVE(to->branch_weight, from->branch_weight);
         MOVE(to->sample_weight, from->sample_weight);
         MOVE(to->sample_squares, from->sample_squares);

@@ -14,6 +14,7 @@
 #include "core/count_table.h"
 #include "core/elf_file.h"
 #include "core/heap_contexts.h"
+#include "core/stack_table.h"
 #include "core/weights.h"
 
 // In another binary, the kernel or generated code.
@@ -53,6 +54,7 @@ struct recorded_binary {
     uint64_t samples;  // Samples taken while it was running.
     struct count_table branches, ips, accesses;
     struct heap_contexts heap;
+    struct stack_table contexts, stacks; // Part of `branches` and of `ips`, by their callers.
 
     // `sample_weight` has the unit of `ips`, and the counts and cycles of `samples`.
     struct table_weight branch_weight, sample_weight, access_weight;
@@ -147,6 +149,10 @@ struct sampling_rate {
 
 // Gives plain counts their weight. Whoever makes a recording calls this before it is merged.
 void recording_weigh(fdotap_recording *recording, const struct sampling_rate *rate);
+
+// Shortens the coldest call stacks, so that they take a few times the room of the flat tables. Only
+// a recorder does this: merging loses nothing.
+void recording_prune_stacks(fdotap_recording *recording);
 
 // Adds a later stretch of the same run. Unlike a merge, this keeps plain counts plain, and gives
 // all of them the mean weight of the two stretches.

@@ -12,7 +12,16 @@ enum { MAGIC_SIZE = 8, HEADER_SIZE = 12, OLDEST_VERSION = 1, VERSION = 2, CHECKS
 enum { MAX_ROWS = 1 << 26, MAX_BINARIES = 1 << 20, MAX_COUNTERS = 1 << 16, MAX_SEGMENTS = 1 << 16 };
 
 // A binary's section is followed by those of its tables.
-enum tag { TAG_RUN = 1, TAG_BINARY, TAG_BRANCHES, TAG_IPS, TAG_ACCESSES, TAG_HEAP };
+enum tag {
+    TAG_RUN = 1,
+    TAG_BINARY,
+    TAG_BRANCHES,
+    TAG_IPS,
+    TAG_ACCESSES,
+    TAG_HEAP,
+    TAG_CONTEXTS,
+    TAG_STACKS,
+};
 
 // The sections after it, up to the next of its kind, are those of a labelled part.
 enum { TAG_LABELS = 9, MAX_PARTS = 1 << 20 };
@@ -100,6 +109,15 @@ static void put_table(GString *out, const struct count_table *table,
     end_section(out, start);
 }
 
+static void put_stacks(GString *out, enum tag tag, const struct stack_table *table,
+                       size_t key_words) {
+    if (!table->rows.size)
+        return;
+    size_t start = begin_section(out, tag);
+    stack_table_encode(table, key_words, out);
+    end_section(out, start);
+}
+
 static void put_wide(GString *out, uint128 value) {
     put_uleb(out, (uint64_t)value);
     put_uleb(out, (uint64_t)(value >> 64));
@@ -143,6 +161,8 @@ static void put_binary(GString *out, const struct recorded_binary *binary) {
         heap_contexts_encode(&binary->heap, out);
         end_section(out, start);
     }
+    put_stacks(out, TAG_CONTEXTS, &binary->contexts, COUNT_KEY_WORDS);
+    put_stacks(out, TAG_STACKS, &binary->stacks, 1);
 }
 
 static void put_part(GString *out, const fdotap_recording *recording) {
@@ -339,7 +359,7 @@ static fdotap_error *read_section(struct reader *r, uint32_t tag) {
         return read_labels(r);
     if (tag == TAG_BINARY)
         return read_binary(r);
-    if (tag < TAG_BRANCHES || tag > TAG_HEAP)
+    if (tag < TAG_BRANCHES || tag > (r->version >= 2 ? TAG_STACKS : TAG_HEAP))
         return NULL;
     field(r, "a table before any binary");
     require(r, r->binary);
@@ -348,7 +368,12 @@ static fdotap_error *read_section(struct reader *r, uint32_t tag) {
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         if (tables[i].tag == tag)
             return read_table(r, &tables[i]);
-    heap_contexts_decode(&r->binary->heap, field(r, "an allocation context"));
+    if (tag == TAG_CONTEXTS)
+        stack_table_decode(&r->binary->contexts, COUNT_KEY_WORDS, field(r, "a calling context"));
+    else if (tag == TAG_STACKS)
+        stack_table_decode(&r->binary->stacks, 1, field(r, "a call stack"));
+    else
+        heap_contexts_decode(&r->binary->heap, field(r, "an allocation context"));
     r->field_start = r->body.pos;
     return NULL;
 }

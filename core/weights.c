@@ -20,7 +20,7 @@ uint64_t mean_cycles(uint128 total, uint128 count) {
     return (uint64_t)CLAMP(mean, 1, UINT64_MAX);
 }
 
-static uint64_t greatest_common_divisor(uint64_t a, uint64_t b) {
+uint64_t greatest_common_divisor(uint64_t a, uint64_t b) {
     while (b) {
         uint64_t rest = a % b;
         a = b;

@@ -31,6 +31,8 @@ struct table_weight {
 uint128 wide_add(uint128 a, uint128 b);
 uint128 wide_mul(uint128 a, uint128 b);
 
+uint64_t greatest_common_divisor(uint64_t a, uint64_t b);
+
 // `total / count`, rounded, and at least 1. `count` must not be 0.
 uint64_t mean_cycles(uint128 total, uint128 count);
 

@@ -236,6 +236,10 @@ const struct mapped_code *address_space_find_code(const struct address_space *sp
     return range && range->file ? &range->span : NULL;
 }
 
+const struct range *address_space_find_range(const struct address_space *space, uint64_t address) {
+    return find_range(space->code, address);
+}
+
 bool address_space_is_excluded(const struct address_space *space, uint64_t address) {
     const struct range *range = find_range(space->code, address);
     return range && range->is_excluded;

@@ -29,6 +29,8 @@ void address_space_map(struct address_space *space, mapped_files *files, uint32_
 
 const struct mapped_code *address_space_find_code(const struct address_space *space,
                                                   uint64_t address);
+// Of code, also where it has no file.
+const struct range *address_space_find_range(const struct address_space *space, uint64_t address);
 bool address_space_is_excluded(const struct address_space *space, uint64_t address);
 void address_space_list_binaries(const struct address_space *space, GHashTable *set);
 enum data_region address_space_find_data(const struct address_space *space, uint64_t address,

@@ -1,6 +1,7 @@
 #include "collector/aggregate/aggregator.h"
 
 #include "collector/aggregate/branch_stacks.h"
+#include "collector/aggregate/call_stacks.h"
 #include "collector/aggregate/data_accesses.h"
 #include "collector/aggregate/live_blocks.h"
 #include "collector/aggregate/process_table.h"
@@ -22,6 +23,7 @@ struct aggregator {
     mapped_files *files;
     process_table *spaces;
     branch_stacks *stacks;
+    struct call_stacks callers;
     live_blocks *blocks;
     data_accesses *accesses;
     uint64_t tallies[TALLIES];
@@ -71,6 +73,15 @@ static void count_ip(aggregator *counts, const struct event *event, uint64_t cyc
     }
 }
 
+static void count_callers(aggregator *counts, const struct event *event,
+                          struct trace_weight weight) {
+    const struct sample_event *sample = &event->sample;
+    struct process_code code = process_table_code(counts->spaces, event->pid);
+    size_t skipped = branch_stacks_start_with_copy(counts->stacks, event->pid, sample);
+    call_stacks_count(&counts->callers, &code.map, sample, skipped, MAX(weight.sample, 1),
+                      MAX(weight.branch, 1));
+}
+
 static void count_sample(aggregator *counts, const struct event *event) {
     const struct sample_event *sample = &event->sample;
     bool is_second_half = falls_in_second_half(counts, event);
@@ -89,6 +100,8 @@ static void count_sample(aggregator *counts, const struct event *event) {
     if (sample->branch_count)
         counts->tallies[DROPPED] += branch_stacks_count(counts->stacks, event->pid, sample,
                                                         MAX(weight.branch, 1), is_second_half);
+    if (sample->chain.length || sample->stack_copy_bytes)
+        count_callers(counts, event, weight);
     if (sample->access_count)
         data_accesses_count(counts->accesses, counts->spaces, event->pid, sample);
 }
@@ -114,6 +127,7 @@ aggregator *aggregator_new(const struct aggregator_options *options) {
     counts->files = mapped_files_new(counts->recording, &counts->options);
     counts->spaces = process_table_new(counts->files, options->is_live);
     counts->stacks = branch_stacks_new(counts->spaces);
+    counts->callers.is_live = options->is_live;
     counts->blocks = live_blocks_new();
     counts->accesses = data_accesses_new();
     return counts;
@@ -124,6 +138,7 @@ void aggregator_free(aggregator *counts) {
         return;
     data_accesses_free(counts->accesses);
     live_blocks_free(counts->blocks);
+    call_stacks_deinit(&counts->callers);
     branch_stacks_free(counts->stacks);
     process_table_free(counts->spaces);
     mapped_files_free(counts->files);
@@ -166,6 +181,8 @@ fdotap_recording *aggregator_take(aggregator *counts, bool is_last) {
 
     fdotap_recording *taken = recording_take_counts(counts->recording);
     rate_meter_apply(&counts->rates, taken);
+    if (counts->options.is_live)
+        recording_prune_stacks(taken);
     forget_unused_binaries(counts);
     return taken;
 }

@@ -14,6 +14,8 @@ struct aggregator_options {
     uint64_t cache_limit; // In bytes.
     // Path to struct binary_id, for mappings that carry no build id. Borrowed; or NULL.
     GHashTable *build_ids;
+    // Unless live: a file that may be one of those mapped, and no longer where it ran. Or NULL.
+    const char *moved_binary;
 };
 
 // What the options point to must outlive the aggregator.

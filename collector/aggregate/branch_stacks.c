@@ -112,14 +112,10 @@ find_or_add(branch_stacks *stacks, uint32_t pid, uint64_t from, uint64_t to, uin
     return &stacks->triples[number];
 }
 
-static inline bool is_wrong_path(const struct branch_entry *entry) {
-    return (entry->flags >> 24 & 3) == 1; // AMD's speculation field.
-}
-
 // Skylake can repeat the newest entry. So does a loop with one branch, which jumps backwards within
 // one binary; writer/repeated_branches.h tells those apart.
-static bool starts_with_skylake_copy(branch_stacks *stacks, uint32_t pid,
-                                     const struct sample_event *sample) {
+bool branch_stacks_start_with_copy(branch_stacks *stacks, uint32_t pid,
+                                   const struct sample_event *sample) {
     const struct branch_entry *entries = sample->branches;
     if (sample->mode == RECORDED_LOOKAHEAD || sample->branch_count < 2 ||
         entries[0].from != entries[1].from || entries[0].to != entries[1].to)
@@ -148,7 +144,7 @@ static size_t count_part(branch_stacks *stacks, uint32_t pid, const struct branc
     next_from = *newer_from;
     for (size_t i = 0; i < count; i++) {
         uint64_t from = entries[i].from, to = entries[i].to;
-        if (G_UNLIKELY(!(from | to) || is_wrong_path(&entries[i]))) {
+        if (G_UNLIKELY(!(from | to) || branch_is_wrong_path(&entries[i]))) {
             if (!(from | to)) // Nothing is known about the code around an empty entry.
                 next_from = ADDRESS_NONE;
             dropped++;
@@ -173,7 +169,7 @@ size_t branch_stacks_count(branch_stacks *stacks, uint32_t pid, const struct sam
     if (weight != stacks->weight)
         branch_stacks_flush(stacks);
     stacks->weight = weight;
-    size_t dropped = starts_with_skylake_copy(stacks, pid, sample);
+    size_t dropped = branch_stacks_start_with_copy(stacks, pid, sample);
     uint64_t newer_from = ADDRESS_NONE;
     for (size_t i = dropped; i < sample->branch_count; i += PART_SIZE)
         dropped +=

@@ -17,5 +17,9 @@ void branch_stacks_free(branch_stacks *stacks);
 size_t branch_stacks_count(branch_stacks *stacks, uint32_t pid, const struct sample_event *sample,
                            uint64_t weight, bool is_second_half);
 
+// Whether the newest entry only repeats the one before it, and so is left out.
+bool branch_stacks_start_with_copy(branch_stacks *stacks, uint32_t pid,
+                                   const struct sample_event *sample);
+
 // Moves the counts to their binaries. Call it before mappings change and before counts are read.
 void branch_stacks_flush(branch_stacks *stacks);

@@ -24,6 +24,7 @@ struct mapped_files {
 static void free_file(void *data) {
     struct mapped_file *file = data;
     g_assert(file->mappings == 0);
+    code_file_free(file->code);
     fd_clear(&file->fd);
     g_free(file->path);
     g_free(file);
@@ -90,7 +91,7 @@ static struct mapped_file *identify(mapped_files *files, uint32_t pid,
         struct stat info;
         file->inode = fstat(file->fd, &info) == 0 ? info.st_ino : 0;
     }
-    if (!elf || !files->copier)
+    if (!elf)
         fd_clear(&file->fd);
     return file;
 }
@@ -123,6 +124,8 @@ struct mapped_file *mapped_files_get(mapped_files *files, uint32_t pid,
         file->entry = again->entry;
         file->inode = again->inode;
         file->is_foreign = again->is_foreign;
+        g_clear_pointer(&file->code, code_file_free);
+        fd_clear(&file->fd);
         file->fd = g_steal_fd(&again->fd);
         free_file(again);
     }
@@ -158,9 +161,41 @@ struct mapped_file *mapped_files_program(mapped_files *files, uint32_t pid, uint
     return file->entry ? file : NULL;
 }
 
+// Returns a descriptor if the file at `path` is the binary that ran, as far as one can tell.
+static int open_if_same(const char *path, const struct mapped_file *file) {
+    g_autoptr(elf_file) elf = NULL;
+    if (path)
+        fdotap_error_free(elf_file_open(path, &elf));
+    if (!elf)
+        return -1;
+    bool is_same;
+    if (file->binary->id.kind == BINARY_ID_NAME) {
+        g_autofree char *ours = g_path_get_basename(path),
+                        *theirs = g_path_get_basename(file->path);
+        is_same = g_str_equal(ours, theirs);
+    } else {
+        struct binary_id id = elf_file_id(elf);
+        is_same = binary_id_compare(&id, &file->binary->id) == 0;
+    }
+    return is_same ? fcntl(elf->fd, F_DUPFD_CLOEXEC, 3) : -1;
+}
+
+code_file *mapped_files_code(mapped_files *files, struct mapped_file *file) {
+    if (!files->options->is_live && !file->was_sought) {
+        file->was_sought = true;
+        file->fd = open_if_same(files->options->moved_binary, file);
+        if (file->fd < 0)
+            file->fd = open_if_same(file->path, file);
+    }
+    if (!file->code && file->fd >= 0)
+        file->code = code_file_new(file->fd);
+    return file->code;
+}
+
 static void keep_copy_if_needed(const mapped_files *files, struct mapped_file *file) {
     struct stat held, named;
-    if (file->fd < 0 || !recorded_binary_has_counts(file->binary) || fstat(file->fd, &held) != 0)
+    if (!files->copier || file->fd < 0 || !recorded_binary_has_counts(file->binary) ||
+        fstat(file->fd, &held) != 0)
         return;
     if (stat(file->binary->path, &named) != 0)
         named = (struct stat){0};

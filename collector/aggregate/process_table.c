@@ -220,6 +220,27 @@ const struct mapped_code *process_table_find_code(process_table *table, uint32_t
     return process ? address_space_find_code(&process->space, address) : NULL;
 }
 
+static bool find_span(struct code_map *map, uint64_t address, struct code_span *ret) {
+    struct process_code *code = (struct process_code *)map;
+    const struct range *range = code->space ? address_space_find_range(code->space, address) : NULL;
+    if (!range)
+        return false;
+    *ret = (struct code_span){
+        .start = range->span.start, .size = range->span.size, .offset = range->span.offset};
+    if (range->file) {
+        ret->binary = range->span.binary;
+        ret->file = mapped_files_code(code->files, range->file);
+    }
+    return true;
+}
+
+struct process_code process_table_code(process_table *table, uint32_t pid) {
+    const struct process *process = find_process(table, pid);
+    return (struct process_code){.map = {.find = find_span},
+                                 .space = process ? &process->space : NULL,
+                                 .files = table->files};
+}
+
 bool process_table_locate(process_table *table, uint32_t pid, uint64_t address,
                           struct location *ret) {
     const struct mapped_code *range = process_table_find_code(table, pid, address);

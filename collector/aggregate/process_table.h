@@ -30,6 +30,14 @@ struct mapped_code {
 const struct mapped_code *process_table_find_code(process_table *table, uint32_t pid,
                                                   uint64_t address);
 
+// The same for unwinding, with the files, and with the code that has none. Valid as long.
+struct process_code {
+    struct code_map map;
+    const struct address_space *space; // NULL if the process is unknown.
+    mapped_files *files;
+};
+struct process_code process_table_code(process_table *table, uint32_t pid);
+
 struct location {
     struct recorded_binary *binary; // Lives while it is listed as in use, or has counts.
     uint64_t offset;

@@ -59,7 +59,8 @@ struct trace_weight rate_meter_add(struct rate_meter *meter, const struct sample
     if (sample->mode != RECORDED_LOOKAHEAD)
         return (struct trace_weight){0};
     meter->has_own_weights = true;
-    return (struct trace_weight){.sample = mean_cycles(cycles, 1),
+    uint128 time = (uint128)sample->cpu_time * CYCLES_PER_NS;
+    return (struct trace_weight){.sample = mean_cycles(time ?: cycles, 1),
                                  .branch = mean_cycles(cycles, MAX(sample->branch_count, 1))};
 }
 

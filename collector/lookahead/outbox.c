@@ -67,8 +67,12 @@ static void clear_trace(struct trace *trace) {
     g_clear_pointer(&trace->accesses, g_free);
 }
 
-static void free_trace(void *trace) {
+static void free_trace(void *data) {
+    struct trace *trace = data;
+    if (!trace)
+        return;
     clear_trace(trace);
+    g_byte_array_unref(trace->stack_copies);
     g_free(trace);
 }
 
@@ -113,10 +117,11 @@ static struct trace *take_buffer(outbox *box, size_t capacity) {
     struct trace *trace = capacity ? g_async_queue_try_pop(box->spares) : NULL;
     if (trace && trace->capacity >= capacity)
         return trace;
-    g_free(trace);
+    free_trace(trace);
     capacity += capacity / 2;
     trace = g_malloc(sizeof *trace + capacity * sizeof *trace->entries);
     trace->capacity = capacity;
+    trace->stack_copies = g_byte_array_new();
     return trace;
 }
 
@@ -131,6 +136,7 @@ struct trace *outbox_begin_trace(outbox *box, pid_t pid, pid_t tid, size_t capac
     };
     trace->snapshot = explained_by;
     trace->accesses = NULL;
+    g_byte_array_set_size(trace->stack_copies, 0);
     return trace;
 }
 
@@ -146,10 +152,22 @@ void trace_add_entry(struct trace *trace, struct branch_entry entry) {
     add_entries(trace, &entry, 1);
 }
 
+static void add_stack(struct trace *trace, const struct stack_copy *stack) {
+    struct sample_event *sample = &trace->event.sample;
+    struct stack_copy head = *stack;
+    head.position = sample->branch_count;
+    g_byte_array_append(trace->stack_copies, (const uint8_t *)&head, sizeof head);
+    g_byte_array_append(trace->stack_copies, stack->bytes, stack->size);
+    sample->stack_copies = (const void *)trace->stack_copies->data;
+    sample->stack_copy_bytes = trace->stack_copies->len;
+}
+
 void trace_add_link(struct trace *trace, const struct link *link) {
     struct sample_event *sample = &trace->event.sample;
     if (!sample->ip)
         sample->ip = link->start_ip;
+    if (link->stack)
+        add_stack(trace, link->stack);
     add_entries(trace, link->branches, link->branch_count);
     if (!link->access_count)
         return;
@@ -162,7 +180,7 @@ void trace_add_link(struct trace *trace, const struct link *link) {
 static size_t bytes_of(const struct trace *trace) {
     if (trace->event.kind != EVENT_SAMPLE)
         return 0;
-    return trace->capacity * sizeof *trace->entries +
+    return trace->capacity * sizeof *trace->entries + trace->event.sample.stack_copy_bytes +
            trace->event.sample.access_count * sizeof *trace->accesses;
 }
 
@@ -251,7 +269,7 @@ static void emit_next(outbox *box, struct event_sink *sink) {
     if (trace->capacity && g_async_queue_length(box->spares) < MOST_SPARES)
         g_async_queue_push_front(box->spares, trace);
     else
-        g_free(trace);
+        free_trace(trace);
 }
 
 static void emit_reasons(outbox *box, struct event_sink *sink) {

@@ -35,6 +35,7 @@ struct trace {
     struct event event; // A sample, whose arrays point into this struct.
     struct snapshot *snapshot;
     struct data_access *accesses;
+    GByteArray *stack_copies;
     size_t capacity;
     struct branch_entry entries[]; // Filled downward, so that the newest comes first.
 };

@@ -12,6 +12,10 @@ enum {
 };
 enum { RING_SIZE = 512 << 10 };
 
+// The kernel follows frame pointers, which miss the callers of functions without a frame. So the
+// innermost frames are unwound from a copy of the stack.
+enum { STACK_COPY_BYTES = 512 };
+
 // Intel's event for all taken branches, from its published event lists. A code means something else
 // on other models, so one that is not here samples cycles.
 static const struct intel_family {
@@ -120,6 +124,12 @@ static void add_request(struct event_plan *plan, struct event_request request,
         attr->sample_freq = options->command ? COMMAND_FREQUENCY : ATTACHED_FREQUENCY;
     }
     attr->sample_type |= PERF_SAMPLE_IP | (attr->freq ? PERF_SAMPLE_PERIOD : 0);
+    if (!request.is_load_event) {
+        attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr->exclude_callchain_kernel = true;
+        attr->sample_regs_user = UNWIND_PERF_MASK;
+        attr->sample_stack_user = STACK_COPY_BYTES;
+    }
     request_array_append(plan->requests, request);
 }
 

@@ -57,21 +57,63 @@ static void skip_read_values(struct cursor *c, uint64_t format) {
     cursor_array(c, count, 8 * (1 + words_of(format & (PERF_FORMAT_ID | READ_FORMAT_LOST))));
 }
 
-// The fields between the branch stack and the end matter only for a data access.
+// The kernel's frames come first, and a marker starts each part. The user's part starts with an
+// instruction, which is no return address.
+static struct call_chain read_call_chain(struct cursor *c) {
+    uint64_t length = cursor_le64(c);
+    const struct chain_entry *entries = cursor_array(c, length, sizeof *entries);
+    if (!entries || !length)
+        return (struct call_chain){0};
+    size_t start = 0;
+    if (entries->address >= PERF_CONTEXT_MAX)
+        while (start < length && entries[start++].address != PERF_CONTEXT_USER)
+            ;
+    start = MIN(start + 1, length);
+    return (struct call_chain){entries + start, length - start};
+}
+
+// The thread's registers and the top of its stack. The cursors are empty where a sample has none.
+struct user_state {
+    struct cursor registers, stack;
+};
+
+static struct user_state read_user_state(struct cursor *c, const struct record_layout *layout) {
+    uint64_t abi = word_if(c, layout->sample_type & PERF_SAMPLE_REGS_USER);
+    struct cursor registers = cursor_slice(c, abi ? 8 * words_of(layout->regs_user) : 0);
+    uint64_t size = word_if(c, layout->sample_type & PERF_SAMPLE_STACK_USER);
+    struct cursor stack = cursor_slice(c, size);
+    uint64_t filled = word_if(c, size);
+    stack.size = abi == PERF_SAMPLE_REGS_ABI_64 && !c->failed ? MIN(stack.size, filled) / 8 * 8 : 0;
+    return (struct user_state){registers, stack};
+}
+
+// NULL if there is nothing to unwind.
+static struct stack_copy *copy_stack(struct user_state state, uint64_t register_mask) {
+    static const int numbers[] = UNWIND_PERF_REGISTERS;
+    if (!state.stack.size || (register_mask & UNWIND_PERF_MASK) != UNWIND_PERF_MASK)
+        return NULL;
+    struct stack_copy *copy = g_malloc(sizeof *copy + state.stack.size);
+    *copy = (struct stack_copy){.size = state.stack.size};
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+        uint64_t value = word_if(&state.registers, register_mask >> i & 1);
+        if (register_mask >> i & 1 && numbers[i] >= 0)
+            frame_registers_set(&copy->registers, numbers[i], value);
+    }
+    copy->address = copy->registers.values[UNWIND_STACK_POINTER];
+    memcpy(copy->bytes, state.stack.data, copy->size);
+    return copy;
+}
+
 static void read_access(struct cursor *c, const struct record_layout *layout,
                         struct data_access *access) {
     uint64_t type = layout->sample_type;
-    if (word_if(c, type & PERF_SAMPLE_REGS_USER))
-        cursor_array(c, words_of(layout->regs_user), 8);
-    uint64_t stack_size = word_if(c, type & PERF_SAMPLE_STACK_USER);
-    cursor_bytes(c, stack_size);
-    word_if(c, stack_size);
     access->latency = (uint32_t)word_if(c, type & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
     access->is_store = word_if(c, type & PERF_SAMPLE_DATA_SRC) & PERF_MEM_OP_STORE;
 }
 
 static bool fills_the_sample(struct cursor c, const struct record_layout *layout) {
     uint64_t type = layout->sample_type;
+    read_user_state(&c, layout);
     read_access(&c, layout, &(struct data_access){0});
     word_if(&c, type & PERF_SAMPLE_TRANSACTION);
     if (word_if(&c, type & PERF_SAMPLE_REGS_INTR))
@@ -127,11 +169,14 @@ static bool decode_sample(const struct record_layout *layout, struct cursor *c, 
     if (type & PERF_SAMPLE_READ)
         skip_read_values(c, layout->read_format);
     if (type & PERF_SAMPLE_CALLCHAIN)
-        cursor_array(c, cursor_le64(c), 8);
+        sample->chain = read_call_chain(c);
     if (type & PERF_SAMPLE_RAW)
         cursor_bytes(c, cursor_le32(c));
     if (type & PERF_SAMPLE_BRANCH_STACK)
         read_branch_stack(c, layout, sample);
+    g_autofree struct stack_copy *copy = copy_stack(read_user_state(c, layout), layout->regs_user);
+    sample->stack_copies = copy;
+    sample->stack_copy_bytes = copy ? sizeof *copy + copy->size : 0;
     if (access.address) {
         read_access(c, layout, &access);
         sample->accesses = &access;

@@ -75,9 +75,9 @@ def test_llvm_profgen_with_repeats_and_call_stacks():
     Path("perf.script").write_text(re.sub(r"(?m)^ ", "3\n ", script))
     assert_both_agree(*flags)
     Path("perf.script").write_text(re.sub(r"(?m)^ (\w+)", r"3\n\t  \1\n\t  1234\n", script))
-    assert "--ignore-stack-samples" in fdotap("llvm-profgen", *flags, "-o=x", status=1).stderr
-    fdotap("llvm-profgen", *flags, "--ignore-stack-samples", "-o=ours")
-    assert Path("ours").read_text() == Path("theirs").read_text()
+    for option in ("--ignore-stack-samples", "--ignore-stack-samples=0"):
+        fdotap("llvm-profgen", *flags, option, "-o=ours")
+        assert Path("ours").read_text() == Path("theirs").read_text()
 
 
 def test_create_gcov_through_a_link_with_its_defaults():

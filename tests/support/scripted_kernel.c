@@ -214,6 +214,14 @@ static bool is_filtered(const struct perf_event_attr *attr) {
            (script.machine->hypervisor == FILTERS_RAW_EVENTS && attr->type != PERF_TYPE_HARDWARE);
 }
 
+// A word of 0 is an empty call chain, no registers, or no stack.
+static void put_empty_fields(GString *out, uint64_t fields) {
+    for (int i = 0; i < __builtin_popcountll(fields); i++)
+        put_le64(out, 0);
+}
+
+#define USER_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+
 static void take_sample(const struct opened_event *event, const struct opened_event *owner) {
     if (is_filtered(&event->attr))
         return;
@@ -223,11 +231,13 @@ static void take_sample(const struct opened_event *event, const struct opened_ev
     uint64_t words = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD;
     for (int i = 0; i < __builtin_popcountll(type & words); i++)
         put_le64(record, 1234);
+    put_empty_fields(record, type & PERF_SAMPLE_CALLCHAIN);
     if (type & PERF_SAMPLE_BRANCH_STACK) {
         put_le64(record, BRANCH_DEPTH);
         for (int i = 0; i < 3 * BRANCH_DEPTH; i++)
             put_le64(record, script.machine->has_lost_branch_stacks ? 0 : 0x1000);
     }
+    put_empty_fields(record, type & USER_FIELDS);
     patch_le(record, offsetof(struct perf_event_header, size), record->len, 2);
     assert_true(write_to_ring(owner, record));
 }
@@ -442,7 +452,10 @@ static GString *rewrite(const struct queued_record *record, uint64_t sample_type
     for (const uint64_t *field = parts.order; *field; field++)
         if (sample_type & *field)
             put_le64(out, parts.values[__builtin_ctzll(*field)]);
+    uint64_t missing = type == PERF_RECORD_SAMPLE ? sample_type & ~record->sample_type : 0;
+    put_empty_fields(out, missing & PERF_SAMPLE_CALLCHAIN);
     put_bytes(out, parts.words + parts.after, parts.header->size - parts.after * 8);
+    put_empty_fields(out, missing & USER_FIELDS);
     patch_le(out, offsetof(struct perf_event_header, size), out->len, 2);
     return out;
 }

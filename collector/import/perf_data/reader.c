@@ -104,8 +104,8 @@ static void before_build_ids(void *context) {
 
 static fdotap_error *load(input *in, const struct perf_data_filter *filter, struct metadata *meta,
                           fdotap_recording **ret) {
-    g_autoptr(aggregator) counts =
-        aggregator_new(&(struct aggregator_options){.build_ids = meta->build_ids});
+    g_autoptr(aggregator) counts = aggregator_new(
+        &(struct aggregator_options){.build_ids = meta->build_ids, .moved_binary = filter->binary});
     g_autoptr(relay) to_counts = relay_new(aggregator_sink(counts));
     g_autoptr(GHashTable) devices = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct loader loader = {.filter_sink = {take_ordered},

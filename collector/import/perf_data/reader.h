@@ -10,6 +10,8 @@ bool perf_data_recognizes(const input *in);
 struct perf_data_filter {
     uint32_t pid;         // Only this process's samples, unless 0.
     uint64_t max_samples; // Only the first so many, unless 0.
+    // No filter, but a file to unwind with if it is one of the binaries that ran. Or NULL.
+    const char *binary;
 };
 
 // Counts the file into a new recording. `filter` may be NULL. Of a file that ends early it uses

@@ -8,7 +8,9 @@
 // perf's own warnings often end up in the file.
 #include "collector/import/text/text_inputs.h"
 
+#include "collector/aggregate/call_stacks.h"
 #include "collector/import/text/common.h"
+#include "core/array.h"
 #include "core/log.h"
 #include "core/numbers.h"
 #include "core/text.h"
@@ -23,7 +25,16 @@ struct mapping {
     uint64_t start, size, offset;
 };
 
+DEFINE_ARRAY(chain_array, struct chain_entry);
+DEFINE_ARRAY(entry_array, struct branch_entry);
+
 struct reader {
+    struct code_map code;
+    code_file *file;
+    struct call_stacks callers;
+    chain_array *frames;  // Of the sample that is being read, with its instruction first.
+    entry_array *entries; // Its branches.
+    uint64_t frame_repeats;
     const elf_file *binary;
     const struct perf_script_options *options;
     char *base_name;
@@ -98,6 +109,34 @@ static uint64_t to_offset(const struct reader *reader, uint64_t address) {
     return ADDRESS_OUTSIDE;
 }
 
+// Addresses elsewhere are taken for the code of other binaries.
+static bool find_code(struct code_map *map, uint64_t address, struct code_span *ret) {
+    const struct reader *reader = (struct reader *)map;
+    uint64_t offset = to_offset(reader, address);
+    *ret = (struct code_span){.start = address, .size = 1, .offset = offset};
+    if (offset != ADDRESS_OUTSIDE) {
+        ret->binary = reader->recorded;
+        ret->file = reader->file;
+    }
+    return true;
+}
+
+// Ends the sample whose frames were read, if any. It has the branches that were read since.
+static void count_callers(struct reader *reader, uint64_t repeats) {
+    const chain_array *frames = reader->frames;
+    if (frames->count && repeats) {
+        struct sample_event sample = {.mode = RECORDED_HARDWARE,
+                                      .ip = frames->items->address,
+                                      .branches = reader->entries->items,
+                                      .branch_count = reader->entries->count,
+                                      .chain = {frames->items + 1, frames->count - 1}};
+        reader->code.last.size = 0;
+        call_stacks_count(&reader->callers, &reader->code, &sample, 0, repeats, repeats);
+    }
+    g_array_set_size(&reader->frames->raw, 0);
+    g_array_set_size(&reader->entries->raw, 0);
+}
+
 static bool scan_prefixed(const char **text, uint64_t *ret) {
     return scan_text(text, "0x") && scan_digits(text, NULL, 16, ret);
 }
@@ -123,10 +162,14 @@ static void read_branches(struct reader *reader, const char *text, uint64_t repe
             break;
         }
         reader->saw_branches = true;
+        if (reader->frames->count)
+            entry_array_append(reader->entries, (struct branch_entry){source, target});
         struct count_row row = {
             .key = {to_offset(reader, source), to_offset(reader, target), next_source},
             .value = {repeats}};
-        if (row.key[BRANCH_TARGET] != ADDRESS_OUTSIDE && repeats)
+        if (row.key[BRANCH_TARGET] == ADDRESS_OUTSIDE)
+            row.key[BRANCH_NEXT_SOURCE] = ADDRESS_NONE;
+        if (MIN(row.key[BRANCH_SOURCE], row.key[BRANCH_TARGET]) != ADDRESS_OUTSIDE && repeats)
             g_array_append_val(reader->rows, row);
         next_source = row.key[BRANCH_SOURCE];
     }
@@ -157,20 +200,18 @@ static void settle_bare_number(struct reader *reader, bool is_a_repeat) {
     reader->bare_address = 0;
 }
 
-static fdotap_error *read_frame(struct reader *reader, uint64_t address) {
-    if (!reader->options->ignores_stacks)
-        return error_with_hint(
-            error_new(
-                FDOTAP_ERR_UNSUPPORTED,
-                "call stacks ask for a context-sensitive profile, which is not supported yet"),
-            "add --ignore-stack-samples");
-    if (!reader->last_frame_line || reader->last_frame_line + 1 != reader->line_number)
+static void read_frame(struct reader *reader, uint64_t address) {
+    if (!reader->last_frame_line || reader->last_frame_line + 1 != reader->line_number) {
+        count_callers(reader, reader->frame_repeats);
+        reader->frame_repeats = reader->repeats;
         add_plain_sample(reader, address, reader->repeats); // The innermost frame.
+    }
     reader->last_frame_line = reader->line_number;
-    return NULL;
+    if (!reader->options->ignores_stacks && reader->frames->count <= STACK_MAX_DEPTH)
+        chain_array_append(reader->frames, (struct chain_entry){address});
 }
 
-static fdotap_error *read_sample(struct reader *reader, const char *line) {
+static void read_sample(struct reader *reader, const char *line) {
     const char *text = line;
     scan_blanks(&text);
     const char *first_word = text;
@@ -180,8 +221,10 @@ static fdotap_error *read_sample(struct reader *reader, const char *line) {
         text = first_word;
     scan_blanks(&text);
     bool has_branches = g_str_has_prefix(text, "0x");
-    if (has_address && !has_branches && *line == '\t') // perf indents frames with a tab.
-        return read_frame(reader, address);
+    if (has_address && !has_branches && *line == '\t') { // perf indents frames with a tab.
+        read_frame(reader, address);
+        return;
+    }
     bool is_indented = first_word != line;
     if (has_branches)
         read_branches(reader, text, reader->repeats);
@@ -189,24 +232,25 @@ static fdotap_error *read_sample(struct reader *reader, const char *line) {
         add_plain_sample(reader, address, is_indented ? reader->repeats : 1);
     else
         note_unread(reader);
+    count_callers(reader, reader->frame_repeats);
     reader->repeats = 1;
-    return NULL;
 }
 
-static fdotap_error *read_line(struct reader *reader, const char *line) {
+static void read_line(struct reader *reader, const char *line) {
     settle_bare_number(reader, *line == ' ' || *line == '\t');
     const char *event = strstr(line, "PERF_RECORD_");
     if (event && g_str_has_prefix(event, "PERF_RECORD_MMAP"))
         read_mapping(reader, event);
     if (event || *line == '#')
-        return NULL;
+        return;
     const char *text = line;
     uint64_t number;
-    if (!scan_number(&text, 10, &number) || *text)
-        return read_sample(reader, line);
+    if (!scan_number(&text, 10, &number) || *text) {
+        read_sample(reader, line);
+        return;
+    }
     reader->repeats = number;
     scan_number(&line, 16, &reader->bare_address);
-    return NULL;
 }
 
 // A carriage return alone ends a line too. Two samples on one line would count as one.
@@ -235,7 +279,7 @@ static fdotap_error *read_lines(struct reader *reader, input *in) {
         for (const char *line; lines_next(&lines, &line, &length);) {
             buffer[line - buffer + length] = '\0';
             reader->line_number = lines.number;
-            TRY(error_in(read_line(reader, line), "line %zu", lines.number));
+            read_line(reader, line);
         }
         if (size < MAX_LINE)
             return NULL;
@@ -272,11 +316,14 @@ static fdotap_error *nothing_found(const struct reader *reader) {
 static fdotap_error *read_text(struct reader *reader, input *in) {
     TRY(read_lines(reader, in));
     settle_bare_number(reader, false);
+    count_callers(reader, reader->frame_repeats);
     struct recorded_binary *recorded = reader->recorded;
-    if (reader->saw_branches)
+    if (reader->saw_branches) {
         count_table_deinit(&recorded->ips);
-    else
+        stack_table_deinit(&recorded->stacks);
+    } else {
         recorded->samples = reader->plain_samples;
+    }
     if (!recorded->samples)
         return nothing_found(reader);
     if (reader->unread_lines)
@@ -294,7 +341,14 @@ fdotap_error *perf_script_read(input *in, const elf_file *binary,
     g_autoptr(fdotap_recording) recording = fdotap_recording_new();
     g_autofree char *base_name = g_path_get_basename(binary->path);
     g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct count_row));
-    struct reader reader = {.binary = binary,
+    g_autoptr(code_file) file = code_file_new(binary->fd);
+    g_autoptr(chain_array) frames = chain_array_new();
+    g_autoptr(entry_array) entries = entry_array_new();
+    struct reader reader = {.code = {.find = find_code},
+                            .file = file,
+                            .frames = frames,
+                            .entries = entries,
+                            .binary = binary,
                             .options = options,
                             .base_name = base_name,
                             .recorded = add_recorded_file(recording, binary),
@@ -302,6 +356,7 @@ fdotap_error *perf_script_read(input *in, const elf_file *binary,
                             .rows = rows};
     fdotap_error *err = read_text(&reader, in);
     g_free(reader.other_build_id);
+    call_stacks_deinit(&reader.callers);
     TRY(err);
     finish_text_recording(recording, reader.recorded);
     *ret = g_steal_pointer(&recording);

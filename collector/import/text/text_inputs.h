@@ -29,7 +29,7 @@ fdotap_error *text_counts_read(const void *data, size_t size, const elf_file *bi
 
 // The output of `perf script --show-mmap-events -F ip,brstack`, or of `-F ip`. Mappings count if
 // their file has the binary's base name and, unless `pid` is 0, belong to that process. Before the
-// first mapping, addresses are taken for link-time addresses. Call stacks are refused unless
+// first mapping, addresses are taken for link-time addresses. Call stacks are used unless
 // `ignores_stacks`.
 struct perf_script_options {
     uint32_t pid;

@@ -12,6 +12,7 @@ enum {
     LATE_TIMER_NS = 1000000,
     MOST_MISSES = 8, // At one breakpoint. Then a timer is tried.
     MOST_SPINS = 4,
+    MOST_STACK_BYTES = 512 << 10, // With this much copied, a trace takes the stack no more.
     MOST_LINKS = 2048,
     LAZY_WAIT_NS = 3000,
     ENDING_NS = 40000, // What is kept of a pause for the end of a link, beside a part of it.
@@ -24,6 +25,11 @@ static const struct branch_entry gap;
 
 static void renew_mappings_key(struct chain *chain) {
     chain->mappings_key = ++chain->context->mappings_keys;
+}
+
+static void lose_sight(struct chain *chain) {
+    renew_mappings_key(chain);
+    chain->has_lost_stack = true;
 }
 
 int chain_open(struct chain *chain, struct chain_context *context, const struct assignment *task) {
@@ -100,7 +106,7 @@ static void go_on_by_timer(struct chain *chain) {
     chain->joint = gap;
     chain->has_joint = true;
     chain->needs_arming = true;
-    renew_mappings_key(chain);
+    lose_sight(chain);
 }
 
 // The next pass through the same place, in the same frame, continues the chain about as well.
@@ -112,7 +118,7 @@ static void try_again(struct chain *chain, uint64_t stack_pointer) {
     chain->meeting.passes = 0;
     chain->wanted_stack = chain->wanted_stack ?: stack_pointer;
     chain->needs_arming = true;
-    renew_mappings_key(chain);
+    lose_sight(chain);
 }
 
 static void forget_program(struct chain *chain) {
@@ -184,6 +190,7 @@ static void add_link(struct chain *chain, const struct link *link) {
         trace_add_entry(chain->trace, chain->joint);
     chain->has_joint = false;
     trace_add_link(chain->trace, link);
+    chain->has_lost_stack &= !link->stack;
     chain->trace->event.time = chain->held_since;
     chain->branches += link->branch_count;
     chain->outcome.branches += link->branch_count;
@@ -236,6 +243,11 @@ static bool has_escaped(void *tap) {
     return tap_has_run(tap);
 }
 
+static bool wants_stack(const struct chain *chain) {
+    return !chain->trace || (chain->has_lost_stack &&
+                             chain->trace->event.sample.stack_copy_bytes < MOST_STACK_BYTES);
+}
+
 static void interpret(struct chain *chain, struct interpreter *interpreter, struct link *ret) {
     const struct lookahead_settings *settings = chain->context->settings;
     uint64_t ending = ENDING_NS + (uint64_t)((double)settings->max_pause * ENDING_PART);
@@ -250,6 +262,7 @@ static void interpret(struct chain *chain, struct interpreter *interpreter, stru
         .mappings_key = chain->mappings_key,
         .follows_last_run = chain->is_whole,
         .has_initial_float_modes = chain->outcome.left.has_initial_float_modes,
+        .wants_stack = wants_stack(chain),
         .has_escaped = has_escaped,
         .context = &chain->tap,
     };
@@ -322,7 +335,7 @@ static void take_sample(struct chain *chain, const struct tap_news *news,
     }
     chain->outcome.has_begun = true;
     if (news->samples > 1) // We missed the first.
-        renew_mappings_key(chain);
+        lose_sight(chain);
     uint64_t stack_pointer = registers_stack_pointer(&news->registers);
     bool is_other_frame = chain->wanted_stack && stack_pointer != chain->wanted_stack;
     if (outbox_is_full(chain->context->box)) {
@@ -357,7 +370,7 @@ void chain_step(struct chain *chain, const struct wakeup *wakeup, struct interpr
         // It is somewhere else by now, so early hits cannot be counted on.
         tap_read(&chain->tap, &news);
         chain->meeting.passes = 0;
-        renew_mappings_key(chain);
+        lose_sight(chain);
         if (news.has_executed)
             forget_program(chain);
         if (news.has_expired)

@@ -44,6 +44,7 @@ struct chain {
 
     struct thread_facts facts;
     uint64_t mappings_key; // Renewed whenever the thread may have run unseen.
+    bool has_lost_stack;   // It may have, since the trace's last copy of the stack.
     bool is_whole;         // The last link was not cut.
     struct snapshot *snapshot;
     struct trace *trace; // Not yet handed on. It has `branches`, whose links have `work`.

@@ -53,6 +53,7 @@ struct link_request {
     // The thread has come straight from the whole of the run before, which had the same key.
     bool follows_last_run;
     bool has_initial_float_modes; // They need not be tried, though a sample lacks them.
+    bool wants_stack;
     // Asked after each read of the thread's memory, unless it is NULL.
     bool (*has_escaped)(void *context);
     void *context;
@@ -77,6 +78,7 @@ struct link {
     size_t access_count;
     const struct used_mapping *mappings;
     size_t mapping_count;
+    const struct stack_copy *stack; // As it is at the start, if it was wanted and could be read.
     uint64_t instructions;
     uint64_t trial_time; // Nanoseconds spent on trying other floating-point modes.
     uint64_t work;       // An estimate of its native time, in instructions that hit the cache.

@@ -8,10 +8,14 @@ enum { BRANCHES_PER_CHECKPOINT = 64, MAX_STACK_BYTES = 8 << 20 };
 // since every link begins without any.
 enum { USUAL_PAGES = 64, WORK_PER_PAGE = 1500 };
 
+// A stack ends with its mapping. Where that is far away, the stack is likely one of many in a heap.
+enum { MOST_COPIED_STACK = 256 << 10, COPIED_OF_HEAP = 32 << 10 };
+
 void run_init(struct run *run) {
     run->branches = g_new0(struct branch_entry, INTERPRETER_MAX_BRANCHES);
     run->trial_branches = g_new0(struct branch_entry, INTERPRETER_MAX_BRANCHES);
     run->accesses = g_new(struct data_access, MAX_ACCESSES);
+    run->stack = g_malloc(sizeof *run->stack + MOST_COPIED_STACK);
     run->random = 1;
     pages_init(&run->pages);
     code_cache_init(&run->code, &run->pages);
@@ -23,6 +27,7 @@ void run_deinit(struct run *run) {
     g_free(run->branches);
     g_free(run->trial_branches);
     g_free(run->accesses);
+    g_free(run->stack);
 }
 
 static void set_checkpoint(struct run *run) {
@@ -62,6 +67,26 @@ bool run_begin(struct run *run, const struct link_request *request, pid_t tid,
     run->max_work = request->max_work ?: UINT64_MAX;
     begin_branches(run, run->branches, request->max_branches);
     return true;
+}
+
+const struct stack_copy *run_copy_stack(struct run *run, struct frame_registers registers) {
+    struct pages *pages = &run->pages;
+    struct stack_copy *copy = run->stack;
+    *copy = (struct stack_copy){.registers = registers,
+                                .address = page_start(registers.values[UNWIND_STACK_POINTER])};
+    struct area area;
+    if (!remote_find(&pages->remote, copy->address, &area) || area.kind == AREA_OPAQUE ||
+        !area.writable)
+        return NULL;
+    size_t size = area.end - copy->address;
+    if (size > MOST_COPIED_STACK)
+        size = area.kind == AREA_MAIN_STACK ? MOST_COPIED_STACK : COPIED_OF_HEAP;
+    while (copy->size < size && !pages_are_overdue(pages) &&
+           remote_read_page(&pages->remote, &area, copy->address + copy->size,
+                            copy->bytes + copy->size))
+        copy->size += PAGE_BYTES;
+    bool has_escaped = pages->has_escaped && pages->has_escaped(pages->context);
+    return copy->size && !has_escaped ? copy : NULL;
 }
 
 void run_begin_trial(struct run *run, size_t max_branches) {

@@ -30,6 +30,7 @@ struct run {
 
     struct branch_entry *branches, *trial_branches;
     struct data_access *accesses;
+    struct stack_copy *stack;
     struct code_cache code;
     struct pages pages; // Last, because only its start is in constant use.
 };
@@ -41,6 +42,9 @@ void run_deinit(struct run *run);
 // False if the thread's memory cannot be opened. For `keeps_writable`, see pages_begin.
 bool run_begin(struct run *run, const struct link_request *request, pid_t tid,
                uint64_t stack_pointer, bool keeps_writable);
+
+// Copies the top of the stack, as far as the thread is still held. NULL if none of it can be read.
+const struct stack_copy *run_copy_stack(struct run *run, struct frame_registers registers);
 
 // Starts again with the memory as it was, to see whether up to `max_branches` come out the same
 // under another assumption. They go to a buffer of their own, and no accesses are noted.

@@ -1,10 +1,10 @@
 // Models of branches, the stack, the flags register, and instructions that end a link.
 #include "collector/lookahead/interpreter/x86_64/models.h"
 
-static void take_branch(machine *m, struct value target) {
+static void take_branch(machine *m, struct value target, uint64_t flags) {
     if (target.unknown)
         machine_stop(m, STOP_UNKNOWN_BRANCH, m->suspect);
-    *--m->run.newest_branch = (struct branch_entry){m->ip, target.bits};
+    *--m->run.newest_branch = (struct branch_entry){m->ip, target.bits, flags};
     m->next_ip = target.bits;
 }
 
@@ -24,11 +24,12 @@ static void branch_if(machine *m, const struct instruction *in, bool is_taken, b
     if (is_unknown)
         machine_stop(m, STOP_UNKNOWN_BRANCH, m->suspect);
     if (is_taken)
-        take_branch(m, target);
+        take_branch(m, target, 0);
 }
 
 MODEL(jump) {
-    take_branch(m, branch_target(m, in));
+    uint64_t flags = branch_flags(BRANCH_INDIRECT_JUMP, 0, m->registers[RSP]);
+    take_branch(m, branch_target(m, in), in->count ? flags : 0);
 }
 
 MODEL(jump_if) {
@@ -50,13 +51,15 @@ MODEL(loop) {
 
 MODEL(call) {
     struct value target = branch_target(m, in);
+    uint64_t flags = branch_flags(BRANCH_CALL, in->length, m->registers[RSP]);
     push_value(m, 8, known(m->next_ip));
-    take_branch(m, target);
+    take_branch(m, target, flags);
 }
 
 MODEL(return_to_caller) {
     require_wide_branch(m, in);
-    take_branch(m, pop_value(m, 8));
+    struct value target = pop_value(m, 8);
+    take_branch(m, target, branch_flags(BRANCH_RETURN, 0, m->registers[RSP]));
     m->registers[RSP] += (uint16_t)in->immediate;
 }
 

@@ -88,9 +88,10 @@ static void note_accesses(machine *m, const struct micro_op *op) {
     memcpy(copy, &(uint64_t){value}, 8);                                                           \
     STACK = address;
 
-#define RECORD_BRANCH()                                                                            \
+#define RECORD_BRANCH(marks)                                                                       \
     newest--;                                                                                      \
     newest->from = PAGE + op->offset;                                                              \
+    newest->flags = (marks);                                                                       \
     newest->to = target;                                                                           \
     instructions++;                                                                                \
     if (__builtin_expect(newest == m->run.checkpoint, false))                                      \
@@ -109,8 +110,8 @@ static void note_accesses(machine *m, const struct micro_op *op) {
     op = (struct micro_op *)((char *)op + op->immediate);                                          \
     RUN()
 
-#define BRANCH_TO_TARGET()                                                                         \
-    RECORD_BRANCH();                                                                               \
+#define BRANCH_TO_TARGET(kind)                                                                     \
+    RECORD_BRANCH(branch_flags(kind, 0, STACK));                                                   \
     ENTER_TARGET()
 
 // The block goes on after a call, and the return will find its way there.
@@ -119,11 +120,12 @@ static void note_accesses(machine *m, const struct micro_op *op) {
     PUSH(value)                                                                                    \
     if (page_offset(value))                                                                        \
         *jump_cache_entry(m, value) = (struct jump_cache_entry){value, op + 1};                    \
-    BRANCH_TO_TARGET()
+    RECORD_BRANCH(branch_flags(BRANCH_CALL, op->length, address + 8));                             \
+    ENTER_TARGET()
 
 #define JUMP_DIRECTLY()                                                                            \
     target = PAGE + op->displacement;                                                              \
-    RECORD_BRANCH();                                                                               \
+    RECORD_BRANCH(0);                                                                              \
     FOLLOW_LINK()
 
 #define INTO_REGISTER(kind, compute, size, source)                                                 \
@@ -313,11 +315,11 @@ run_jump:
     JUMP_DIRECTLY();
 run_jump_register:
     target = BASE;
-    BRANCH_TO_TARGET();
+    BRANCH_TO_TARGET(BRANCH_INDIRECT_JUMP);
 run_jump_memory:
     LOAD(8)
     target = get(copy, 8);
-    BRANCH_TO_TARGET();
+    BRANCH_TO_TARGET(BRANCH_INDIRECT_JUMP);
 run_call:
     target = PAGE + op->displacement;
     CALL_TARGET();
@@ -332,7 +334,7 @@ run_ret:
     ACCESS(false, STACK, 8)
     target = get(copy, 8);
     STACK = address + 8;
-    BRANCH_TO_TARGET();
+    BRANCH_TO_TARGET(BRANCH_RETURN);
 
 run_push:
     PUSH(REG + IMMEDIATE) // One of the two is zero.

@@ -124,6 +124,8 @@ void interpreter_run(struct interpreter *interpreter, const struct link_request 
         *ret = (struct link){.start_ip = m->ip, .stop = STOP_UNREADABLE, .is_refused = true};
         return;
     }
+    const struct stack_copy *stack =
+        request->wants_stack ? run_copy_stack(&m->run, machine_frame_registers(m)) : NULL;
     if (!m->run.keeps_code)
         blocks_begin(m);
     if (m->facts)
@@ -133,5 +135,6 @@ void interpreter_run(struct interpreter *interpreter, const struct link_request 
     if (m->modes_are_assumed)
         rounding_settle(m, ret);
     run_confirm(&m->run, ret);
+    ret->stack = stack;
     prepare_seam(m, ret);
 }

@@ -139,6 +139,8 @@ void machine_set_extended_state(machine *m, const void *image, size_t size);
 // Sets the registers to those of `sampled`, and assumes `mxcsr`.
 void machine_set_sampled(machine *m, uint32_t mxcsr);
 
+struct frame_registers machine_frame_registers(const machine *m);
+
 // Sets the FS base to that of the facts.
 void machine_set_thread_pointer(machine *m);
 

@@ -81,6 +81,15 @@ void machine_set_sampled(machine *m, uint32_t mxcsr) {
     forget_extended_state(m, mxcsr);
 }
 
+struct frame_registers machine_frame_registers(const machine *m) {
+    static const uint8_t by_dwarf_number[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP};
+    struct frame_registers registers = {0};
+    for (unsigned i = 0; i < 16; i++)
+        frame_registers_set(&registers, i, m->registers[i < 8 ? by_dwarf_number[i] : i]);
+    frame_registers_set(&registers, UNWIND_IP, m->ip);
+    return registers;
+}
+
 bool interpreter_load_sample(struct interpreter *interpreter, pid_t tid,
                              const struct registers *sampled, bool is_at_breakpoint,
                              struct thread_facts *facts) {

@@ -227,6 +227,7 @@ static void test_attr_equals_perfs(void **state) {
     assert_int_equal(attr->config, word_after(line, " config=") & (row->config_mask ?: UINT64_MAX));
     // With one event to a ring we need no ids, and our load event has a rate of its own.
     uint64_t ignored = PERF_SAMPLE_ID | PERF_SAMPLE_CPU | (of_loads ? PERF_SAMPLE_PERIOD : 0);
+    ignored |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER; // Stacks.
     assert_int_equal(attr->sample_type & ~ignored, word_after(line, " sample_type=") & ~ignored);
     assert_int_equal(attr->branch_sample_type & ~(uint64_t)PERF_SAMPLE_BRANCH_USER,
                      word_after(line, " branch_sample_type="));

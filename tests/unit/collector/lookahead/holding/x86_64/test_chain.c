@@ -155,7 +155,7 @@ static void assert_unbroken_rounds(size_t count) {
         {AT(serve), AT(work)}, {AT(work_return), AT(serve_call)}, {AT(back), AT(serve)}};
     assert_int_equal(rig.entry_count, count);
     for (size_t i = 0; i < count; i++)
-        assert_memory_equal(&rig.entries[i], &round[i % 3], sizeof *round);
+        assert_memory_equal(&rig.entries[i], &round[i % 3], offsetof(struct branch_entry, flags));
 }
 
 static void test_a_trace_goes_on_across_system_calls(void **state) {

@@ -88,7 +88,11 @@ enum { READ_WRITE = PROT_READ | PROT_WRITE, READ_RUN = PROT_READ | PROT_EXEC };
 static void test_branches_are_newest_first(void **state) {
     struct link link = run(call_and_return, NULL, NULL);
     uint64_t at = (uintptr_t)call_and_return;
-    const struct branch_entry expected[] = {{at + 10, at + 5}, {at + 7, at + 10}, {at, at + 7}};
+    uint64_t stack = branch_stack_pointer(link.branches->flags);
+    const struct branch_entry expected[] = {
+        {at + 10, at + 5, branch_flags(BRANCH_RETURN, 0, stack)},
+        {at + 7, at + 10},
+        {at, at + 7, branch_flags(BRANCH_CALL, 5, stack)}};
     assert_stop(link, STOP_SYSTEM_CALL, "");
     assert_int_equal(link.start_ip, at);
     assert_int_equal(link.instructions, 3);
