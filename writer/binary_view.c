@@ -3,8 +3,7 @@
 #include "core/numbers.h"
 #include "writer/binary_choice.h"
 
-static void view_free(void *pointer) {
-    struct binary_view *view = pointer;
+void binary_view_free(struct binary_view *view) {
     symbols_free(view->symbols);
     debug_info_free(view->debug);
     writer_job_free(view->job);
@@ -47,19 +46,32 @@ static int compare_views(const void *left, const void *right) {
     return COMPARE(b->samples, a->samples);
 }
 
-static fdotap_error *add_view(GPtrArray *views, const struct recorded_binary *recorded,
-                              writer_job *job, const fdotap_error *absence,
-                              const struct recording_weights *all) {
+static struct binary_view *new_view(const struct recorded_binary *recorded, writer_job *job,
+                                    const struct recording_weights *all) {
     if (job)
         recorded = job->recorded;
     const char *slash = strrchr(recorded->path, '/');
     struct binary_view *view = g_new(struct binary_view, 1);
-    *view = (struct binary_view){.recorded = recorded,
-                                 .name = slash ? slash + 1 : recorded->path,
-                                 .is_main = views->len == 0,
-                                 .job = job};
-    g_ptr_array_add(views, view);
+    *view = (struct binary_view){
+        .recorded = recorded, .name = slash ? slash + 1 : recorded->path, .job = job};
     take_counts(view, all);
+    return view;
+}
+
+struct binary_view *binary_view_without_counts(const struct recorded_binary *recorded,
+                                               writer_job *job) {
+    struct binary_view *view = new_view(recorded, job, &(struct recording_weights){0});
+    if (job)
+        fdotap_error_free(read_file(view)); // It is then shown without names.
+    return view;
+}
+
+static fdotap_error *add_view(GPtrArray *views, const struct recorded_binary *recorded,
+                              writer_job *job, const fdotap_error *absence,
+                              const struct recording_weights *all) {
+    struct binary_view *view = new_view(recorded, job, all);
+    view->is_main = views->len == 0;
+    g_ptr_array_add(views, view);
     if (job)
         return read_file(view);
     view->absence = g_strdup(absence ? absence->message : "it is not among the busiest binaries");
@@ -74,7 +86,7 @@ static fdotap_error *open_all(const fdotap_recording *recording, GHashTable *opt
         g_ptr_array_insert(binaries, 0, (void *)main);
     }
     struct recording_weights all = recording_weights(recording);
-    g_autoptr(GPtrArray) views = g_ptr_array_new_with_free_func(view_free);
+    g_autoptr(GPtrArray) views = g_ptr_array_new_with_free_func((GDestroyNotify)binary_view_free);
     g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < binaries->len; i++) {
         const struct recorded_binary *recorded = binaries->pdata[i];

@@ -31,6 +31,11 @@ fdotap_error *binary_views_open(const fdotap_recording *recording, GHashTable *o
 // The same, around a binary that has been chosen already.
 fdotap_error *binary_views_around(const writer_job *chosen, GPtrArray **ret);
 
+// For a binary that only made calls. It takes over `job`, which is NULL if the file is missing.
+struct binary_view *binary_view_without_counts(const struct recorded_binary *recorded,
+                                               writer_job *job);
+void binary_view_free(struct binary_view *view);
+
 // NULL only if there are no views.
 struct binary_view *binary_views_main(const GPtrArray *views);
 

@@ -2,16 +2,13 @@
 
 #include "core/numbers.h"
 #include "symbolizer/demangle.h"
-#include "writer/binary_view.h"
 #include "writer/pprof/protobuf.h"
+#include "writer/sampled_stacks.h"
 
 #include <inttypes.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
-
-// The words of a binary's table of counts. The first may not be zero, so it is the sum of both.
-enum { VALUE_BOTH, VALUE_SAMPLES, VALUE_BRANCHES };
 
 // Strings and functions go out when they are first needed: fields may come in any order.
 struct encoder {
@@ -20,6 +17,8 @@ struct encoder {
     GString *message, *location;     // Buffers for messages that are being made.
     uint64_t location_count, mapping_count;
     bool has_branches;
+    uint64_t last_address; // These two describe the locations of the mapping that comes next.
+    bool has_lines;
 };
 
 // Numbers count up from 0. Returns whether the key is new.
@@ -74,45 +73,43 @@ static void put_line(struct encoder *e, const char *name, uint32_t start_line,
     put_message_field(e->location, LOCATION_LINE, e->message);
 }
 
+// Go's compiler wants stacks without the wrappers that it generated, like Go's own.
+static bool is_only_wrappers(const struct source_location *location) {
+    for (const struct inline_scope *s = location->scope; s; s = s->caller)
+        if (!s->is_wrapper)
+            return false;
+    return location->scope;
+}
+
 // The outermost name is the symbol's, as in `report`.
 static void put_lines(struct encoder *e, const struct symbol *symbol,
                       const struct source_location *location) {
     const struct source_position *at = &location->position;
     for (const struct inline_scope *s = location->scope; s; at = &s->call, s = s->caller)
-        put_line(e, !s->caller && symbol ? symbol->name : inline_scope_name(s), s->decl_line, at);
+        if (!s->is_wrapper || is_only_wrappers(location))
+            put_line(e, !s->caller && symbol ? symbol->name : inline_scope_name(s), s->decl_line,
+                     at);
     if (!location->scope && symbol)
         put_line(e, symbol->name, 0, at);
 }
 
-// Ends the location that is being made, and gives it its sample.
-static void put_sample(struct encoder *e, uint64_t samples, uint64_t branches) {
+// Ends the location that is being made, and returns its id.
+static uint64_t put_location(struct encoder *e) {
     put_number_field(e->location, LOCATION_ID, ++e->location_count);
     put_message_field(e->profile, PROFILE_LOCATION, e->location);
-    put_number_field(e->message, SAMPLE_LOCATION, e->location_count);
+    return e->location_count;
+}
+
+// Ends the sample whose locations are in `message`.
+static void put_sample(struct encoder *e, uint64_t samples, uint64_t branches) {
     put_number_field(e->message, SAMPLE_VALUE, MIN(samples, INT64_MAX));
     if (e->has_branches)
         put_number_field(e->message, SAMPLE_VALUE, MIN(branches, INT64_MAX));
     put_message_field(e->profile, PROFILE_SAMPLE, e->message);
 }
 
-static GArray *counts_by_address(const struct binary_view *view) {
-    struct count_table table = {0};
-    for (size_t word = VALUE_SAMPLES; word <= VALUE_BRANCHES; word++) {
-        g_autoptr(GArray) counts = binary_view_counts(view, word == VALUE_BRANCHES);
-        for (size_t i = 0; i < counts->len; i++) {
-            const struct view_count *count = &g_array_index(counts, struct view_count, i);
-            struct count_row row = {{count->address}, {count->count}};
-            row.value[word] = count->count;
-            count_table_add(&table, &row, 1);
-        }
-    }
-    GArray *rows = count_table_sorted(&table);
-    count_table_deinit(&table);
-    return rows;
-}
-
 // Where the file is missing, addresses are file offsets, and so pprof can still look them up later.
-static void put_mapping(struct encoder *e, const struct binary_view *view, const GArray *addresses,
+static void put_mapping(struct encoder *e, const struct binary_view *view, uint64_t last_address,
                         bool has_lines) {
     struct code_range span = binary_view_code_span(view);
     uint64_t offset = span.start;
@@ -121,8 +118,7 @@ static void put_mapping(struct encoder *e, const struct binary_view *view, const
         if (at->address == span.start)
             offset = at->offset;
     }
-    if (addresses->len)
-        span.end = MAX(span.end, g_array_index(addresses, uint64_t, addresses->len - 1) + 1);
+    span.end = MAX(span.end, last_address + 1);
     struct binary_id id = view->recorded->id;
     if (view->job)
         elf_file_build_id(view->job->binary, &id);
@@ -141,20 +137,68 @@ static void put_mapping(struct encoder *e, const struct binary_view *view, const
     put_message_field(e->profile, PROFILE_MAPPING, e->message);
 }
 
-static void put_binary(struct encoder *e, const struct binary_view *view) {
-    g_autoptr(GArray) rows = counts_by_address(view);
-    g_autoptr(GArray) addresses = g_array_sized_new(false, false, sizeof(uint64_t), rows->len);
-    for (size_t i = 0; i < rows->len; i++)
-        g_array_append_val(addresses, g_array_index(rows, struct count_row, i).key[0]);
-    g_autoptr(inline_stacks) stacks = binary_view_stacks(view, addresses);
-    put_mapping(e, view, addresses, stacks != NULL);
-    for (size_t i = 0; i < rows->len; i++) {
-        const struct count_row *row = &g_array_index(rows, struct count_row, i);
-        put_number_field(e->location, LOCATION_MAPPING, e->mapping_count);
-        put_number_field(e->location, LOCATION_ADDRESS, row->key[0]);
-        put_lines(e, binary_view_function_at(view, row->key[0]),
-                  stacks ? &stacks->locations[i] : &(struct source_location){0});
-        put_sample(e, row->value[VALUE_SAMPLES], row->value[VALUE_BRANCHES]);
+static uint64_t put_code_location(struct encoder *e, const struct binary_view *view,
+                                  uint64_t address, const struct source_location *source) {
+    put_number_field(e->location, LOCATION_MAPPING, e->mapping_count + 1);
+    put_number_field(e->location, LOCATION_ADDRESS, address);
+    put_lines(e, binary_view_function_at(view, address), source);
+    e->last_address = MAX(e->last_address, address);
+    e->has_lines |= source->scope != NULL;
+    return put_location(e);
+}
+
+static void put_branches(struct encoder *e, const struct binary_view *view) {
+    g_autoptr(GArray) edges = binary_view_counts(view, true);
+    g_autoptr(GArray) addresses = g_array_sized_new(false, false, sizeof(uint64_t), edges->len);
+    const struct view_count *rows = (const void *)edges->data;
+    for (size_t i = 0; i < edges->len; i++)
+        g_array_append_val(addresses, rows[i].address);
+    g_autoptr(inline_stacks) lines = binary_view_stacks(view, addresses);
+    uint64_t count = 0;
+    for (size_t i = 0; i < edges->len; i++) {
+        add_weighted(&count, rows[i].count, 1);
+        if (i + 1 < edges->len && rows[i + 1].address == rows[i].address)
+            continue;
+        uint64_t location = put_code_location(
+            e, view, rows[i].address, lines ? &lines->locations[i] : &(struct source_location){0});
+        put_number_field(e->message, SAMPLE_LOCATION, location);
+        put_sample(e, 0, count);
+        count = 0;
+    }
+}
+
+// Gives the binary's places their `locations`.
+static void put_binary(struct encoder *e, const struct binary_view *view,
+                       const stack_place_array *places, uint64_t *locations) {
+    e->last_address = 0;
+    e->has_lines = false;
+    for (size_t i = 0; i < places->count; i++) {
+        const struct stack_place *place = &places->items[i];
+        if (place->view == view)
+            locations[i] = put_code_location(e, view, place->address, &place->source);
+    }
+    put_branches(e, view);
+    put_mapping(e, view, e->last_address, e->has_lines);
+}
+
+static uint64_t put_named_location(struct encoder *e, const char *name) {
+    put_line(e, name, 0, &(struct source_position){0});
+    return put_location(e);
+}
+
+static void put_stacks(struct encoder *e, const sampled_stacks *stacks, uint64_t *locations) {
+    const struct stack_place *places = stacks->places->items;
+    const struct stack_node *nodes = stacks->nodes->items;
+    for (size_t i = 0; i < stacks->places->count; i++)
+        if (!places[i].view)
+            locations[i] = put_named_location(e, "[unknown]");
+    for (uint32_t leaf = 0; leaf < stacks->nodes->count; leaf++) {
+        if (!nodes[leaf].samples)
+            continue;
+        for (uint32_t i = leaf; i != STACK_NO_CALLER; i = nodes[i].caller)
+            if (i == leaf || !is_only_wrappers(&places[nodes[i].place].source))
+                put_number_field(e->message, SAMPLE_LOCATION, locations[nodes[i].place]);
+        put_sample(e, nodes[leaf].samples, 0);
     }
 }
 
@@ -162,12 +206,14 @@ static void put_binary(struct encoder *e, const struct binary_view *view) {
 static void put_elsewhere(struct encoder *e, const char *name, uint64_t samples) {
     if (!samples)
         return;
-    put_line(e, name, 0, &(struct source_position){0});
+    uint64_t location = put_named_location(e, name);
+    put_number_field(e->message, SAMPLE_LOCATION, location);
     put_sample(e, samples, 0);
 }
 
 static void put_profile(struct encoder *e, const fdotap_recording *recording,
-                        const GPtrArray *views) {
+                        const sampled_stacks *stacks) {
+    const GPtrArray *views = stacks->views;
     string_number(e, "");
     put_type(e, PROFILE_SAMPLE_TYPE, "samples");
     for (size_t i = 0; i < views->len; i++)
@@ -180,10 +226,12 @@ static void put_profile(struct encoder *e, const fdotap_recording *recording,
     put_number_field(e->profile, PROFILE_DURATION,
                      MIN(recording_counter(recording, COUNTER_DURATION), INT64_MAX));
     const struct binary_view *main = binary_views_main(views);
-    put_binary(e, main);
+    g_autofree uint64_t *locations = g_new0(uint64_t, stacks->places->count + 1);
+    put_binary(e, main, stacks->places, locations);
     for (size_t i = 0; i < views->len; i++)
         if (views->pdata[i] != main)
-            put_binary(e, views->pdata[i]);
+            put_binary(e, views->pdata[i], stacks->places, locations);
+    put_stacks(e, stacks, locations);
     if (!e->location_count)
         return;
     put_elsewhere(e, "[kernel]", recording_counter(recording, COUNTER_KERNEL_SAMPLES));
@@ -218,7 +266,8 @@ fdotap_error *pprof_write(writer_job *job, FILE *out) {
     g_autoptr(GHashTable) strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct encoder e = {profile, strings, functions, message, location};
-    put_profile(&e, job->recording, views);
+    g_autoptr(sampled_stacks) stacks = sampled_stacks_new(views, job->options);
+    put_profile(&e, job->recording, stacks);
     if (!e.location_count)
         return error_with_hint(
             error_new(FDOTAP_ERR_NO_SAMPLES, "no code was sampled in any binary"),

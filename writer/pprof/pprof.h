@@ -2,10 +2,11 @@
 // formats it holds every binary of the recording, the chosen one first.
 //
 //     Profile   1 sample types   2 samples   3 mappings   4 locations   5 functions   6 strings
-//     Sample    one location, and a value for each type: samples and, if any, taken branches
-//     Location  a mapping, an address, and lines from the innermost inlined function outwards
+//     Sample    its locations, innermost first, and a value for each type: samples and, if any,
+//     taken branches Location  a mapping, an address, and lines from the innermost inlined function
+//     outwards
 //
-// A recording has no call stacks, so a sample's stack is its inline stack alone.
+// Samples have their whole call stacks. A taken branch has only its own location.
 #pragma once
 
 #include "writer/job.h"
