@@ -5,6 +5,7 @@
 #include "core/numbers.h"
 #include "core/text.h"
 #include "report/hot_spots.h"
+#include "report/page_calls.h"
 #include "report/report.h"
 #include "symbolizer/demangle.h"
 #include "symbolizer/instructions.h"
@@ -19,7 +20,7 @@ enum {
     MAX_MAPS = 4,
     MAP_CELLS = 2048,
     MIN_CELL_SIZE = 16,
-    MAX_QUOTE_LENGTH = 160,
+    MAX_QUOTE_LENGTH = 240,
     MAX_SOURCE_SIZE = 64 << 20,
 };
 
@@ -255,6 +256,8 @@ static void write_data(const report *self, const char *title, bool quotes_source
     write_json(out, "{\"title\":", text_to_json(title));
     write_json(out, ",\"findings\":", json_incref(self->findings));
     write_json(out, ",\"maps\":", heat_maps(self));
+    write_json(out, ",\"tree\":", page_call_tree(self));
+    write_json(out, ",\"calls\":", page_call_counts(self));
     fputs(",\"functions\":[", out);
     write_functions(self, &texts, out);
     write_json(out, "],\"texts\":", texts.list);

@@ -2,12 +2,14 @@
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const { title, findings, maps, functions, texts } = JSON.parse(byId("data").textContent);
+const { title, findings, maps, tree, calls, functions, texts } = JSON.parse(byId("data").textContent);
 
 // The fields of a function, and of each of its sites.
 const [NAME, BINARY, ADDRESS, SIZE, SAMPLES, BRANCHES, SITES] = [0, 1, 2, 3, 4, 5, 6];
 const SITE_FIELDS = ["offset", "executed", "taken", "line", "file", "quote", "inlined"];
 const ROW_HEIGHT = 26;
+const BAR_HEIGHT = 20;
+const NARROWEST_BAR = 0.001;
 const MAP_COLUMNS = 192;
 const HEAT = [[253, 224, 139], [249, 152, 66], [221, 66, 50], [122, 12, 66]];
 
@@ -15,7 +17,8 @@ const count = new Intl.NumberFormat("en").format;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const hex = (number) => `0x${number.toString(16)}`;
 const lastPart = (path) => path.slice(path.lastIndexOf("/") + 1);
-const binaryNames = findings.binaries.map((binary) => lastPart(binary.path));
+const binaryNames = tree.binaries.map(lastPart);
+const wordsOf = (input) => input.value.toLowerCase().split(" ").filter(Boolean);
 const sampleShare = (samples) => samples / (findings.samples || 1);
 
 function bytes(size) {
@@ -36,12 +39,13 @@ function bar(tag, share, text) {
 }
 
 const numberCell = (text) => element("td", { className: "number" }, text);
-const textCell = (text, tip = text) => element("td", { className: "clipped", title: tip }, text);
-const codeCell = (text, tip = text) => element("td", { className: "clipped code", title: tip }, text);
+const textCell = (text, tip = text) => element("td", { title: tip }, text);
+const codeCell = (text, tip = text) => element("td", { className: "code", title: tip }, text);
 const sourceCell = (file, line) => line ? textCell(`${lastPart(file)}:${line}`, `${file}:${line}`) : textCell("");
 
-// A column is [heading, width, the cell for a row].
-function table(columns, rows) {
+// A column is [heading, width, the cell for a row]. One that is empty in every row is left out.
+function table(offered, rows) {
+  const columns = offered.filter(([, , cell]) => rows.some((row) => cell(row).textContent));
   const body = rows.map((row) => element("tr", {}, ...columns.map(([, , cell]) => cell(row))));
   const headings = columns.map(([heading, width], i) => {
     const isNumber = body[0]?.children[i].classList.contains("number");
@@ -49,6 +53,7 @@ function table(columns, rows) {
     made.style.width = width;
     return made;
   });
+  if (columns.every(([, width]) => width)) headings.push(element("th", {})); // It takes the rest.
   const made = element("table", {}, element("tr", {}, ...headings));
   body.forEach((row) => made.append(row));
   return made;
@@ -124,13 +129,149 @@ function showMap({ binary, unit, start, cell_size: cellSize, cells }) {
   byId("maps").append(element("figure", {}, canvas, caption));
 }
 
+// The call tree. A function that only makes calls has no counts, and so joins `functions` here.
+const root = { name: "all", total: 0, own: 0, depth: 0, callees: [] };
+const nodes = [root];
+const relations = new Map();
+
+function relationsOf(f) {
+  if (!relations.has(f)) relations.set(f, { total: 0, callers: new Map(), callees: new Map() });
+  return relations.get(f);
+}
+
+// A caller of undefined is in another binary.
+function edgeBetween(caller, callee) {
+  const { callers } = relationsOf(callee);
+  if (!callers.has(caller)) {
+    callers.set(caller, { time: 0, calls: 0 });
+    relationsOf(caller).callees.set(callee, callers.get(caller));
+  }
+  return callers.get(caller);
+}
+
+function buildTree() {
+  const byName = new Map(functions.map((f) => [`${f[BINARY]} ${f[NAME]}`, f]).reverse());
+  const functionOf = (name, binary) => {
+    const key = `${binary} ${name}`;
+    if (!byName.has(key)) byName.set(key, functions[functions.push([name, binary, 0, 0, 0, 0]) - 1]);
+    return byName.get(key);
+  };
+  for (const [callerNumber, frame, own, total] of tree.nodes) {
+    const caller = nodes[callerNumber], [name, binary, isInlined] = tree.frames[frame];
+    const f = isInlined ? caller.f : binary < 0 ? undefined : functionOf(name, binary);
+    nodes.push({ name, binary, isInlined, f, own, total, caller, depth: caller.depth + 1, callees: [] });
+    caller.callees.push(nodes.at(-1));
+    if (caller === root) root.total += total;
+  }
+  for (const node of nodes) node.callees.sort((a, b) => (a.name > b.name) - (a.name < b.name));
+  for (const [caller, callee, times] of calls) edgeBetween(functions[caller], functions[callee]).calls += times;
+}
+
+// Under recursion, only the outermost of equal calls counts, or the same time would count again.
+function addTimes(node, open) {
+  const entered = [];
+  const enter = (sum, field) => {
+    if (open.has(sum)) return;
+    open.add(sum);
+    entered.push(sum);
+    sum[field] += node.total;
+  };
+  if (node.f && !node.isInlined) {
+    enter(relationsOf(node.f), "total");
+    if (node.caller.f) enter(edgeBetween(node.caller.f, node.f), "time");
+  }
+  for (const callee of node.callees) addTimes(callee, open);
+  for (const sum of entered) open.delete(sum);
+}
+
+buildTree();
+addTimes(root, new Set());
+const hasStacks = nodes.some((node) => node.depth > 1 && !node.isInlined);
+const timeShare = (time) => time / (root.total || 1);
+const flame = { zoomed: root, matches: () => false };
+
+function describeNode({ name, binary, isInlined, total, own }) {
+  const where = binary >= 0 ? ` (${isInlined ? "inlined, " : ""}${binaryNames[binary]})` : "";
+  return `${percent(timeShare(total))} of the time, ${percent(timeShare(own))} in itself: ${name}${where}`;
+}
+
+// The busiest binary is warm, and the others are cool. A name always has the same shade.
+function hueOf({ name, binary }) {
+  const shade = [...name.slice(0, 64)].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 41, 0);
+  return (binary === 0 ? 8 : 190) + shade;
+}
+
+function flameBar(node, left, width, isAbove) {
+  const made = element("div", {
+    onclick: () => zoomTo(node),
+    onmouseenter: () => { byId("flame-caption").textContent = describeNode(node); },
+  }, width > 0.025 ? node.name : "");
+  made.classList.toggle("above", isAbove || node === root);
+  made.classList.toggle("inlined", Boolean(node.isInlined));
+  made.classList.toggle("matching", flame.matches(node));
+  made.classList.toggle("chosen", Boolean(node.f) && node.f === list.chosen && !node.isInlined);
+  Object.assign(made.style, { left: `${100 * left}%`, width: `${100 * width}%`, top: `${node.depth * BAR_HEIGHT}px` });
+  made.style.setProperty("--hue", hueOf(node));
+  return made;
+}
+
+// Callers are above their callees. Only the bars that are wide enough to see exist.
+function drawFlame() {
+  const { zoomed } = flame, bars = document.createDocumentFragment();
+  let deepest = 0;
+  for (let node = zoomed.caller; node; node = node.caller) bars.prepend(flameBar(node, 0, 1, true));
+  const draw = (node, left) => {
+    if (node.total / zoomed.total < NARROWEST_BAR) return;
+    bars.append(flameBar(node, left, node.total / zoomed.total, false));
+    deepest = Math.max(deepest, node.depth);
+    for (const callee of node.callees) {
+      draw(callee, left);
+      left += callee.total / zoomed.total;
+    }
+  };
+  draw(zoomed, 0);
+  byId("bars").replaceChildren(bars);
+  byId("bars").style.height = `${(deepest + 1) * BAR_HEIGHT}px`;
+  byId("flame-reset").disabled = zoomed === root;
+  showFlameHint();
+}
+
+function showFlameHint() {
+  byId("flame-caption").textContent = flame.zoomed !== root ? describeNode(flame.zoomed) : hasStacks ?
+    "A bar's width is its share of CPU time, and pale bars are inlined. Click a bar to zoom in." :
+    "This recording has no call stacks, so each function stands alone.";
+}
+
+function zoomTo(node) {
+  flame.zoomed = node;
+  if (node.f) choose(node.f);
+  else drawFlame();
+}
+
+function searchFlame() {
+  const words = wordsOf(byId("flame-search"));
+  flame.matches = (node) => node !== root && words.length > 0 && words.every((word) => node.name.toLowerCase().includes(word));
+  const matched = (node) => flame.matches(node) ? node.total : node.callees.reduce((sum, callee) => sum + matched(callee), 0);
+  byId("flame-matches").textContent = words.length ? `${percent(timeShare(matched(root)))} of the time matches` : "";
+  drawFlame();
+}
+
+// Samples are rounded to whole ones, so their share can be a little more than that of the time.
+const totalShare = (f) => Math.max(timeShare(relations.get(f)?.total ?? 0), sampleShare(f[SAMPLES]));
+const span = (className, text, tip = "") => element("span", { className, title: tip }, text);
+const shareBar = (share, most, tip) => Object.assign(bar("span", share / (most || 1), percent(share)), { title: tip });
+
 const COLUMNS = [
-  { label: "Name", key: (f) => f[NAME], direction: 1 },
-  { label: "Binary", key: (f) => binaryNames[f[BINARY]], direction: 1 },
-  { label: "Samples", key: (f) => f[SAMPLES], direction: -1 },
-  { label: "Branches", key: (f) => f[BRANCHES], direction: -1 },
-  { label: "Size", key: (f) => f[SIZE], direction: -1 },
-];
+  { label: "Name", width: "minmax(0, 1fr)", key: (f) => f[NAME], cell: (f) => span("", f[NAME], f[NAME]) },
+  { label: "Binary", width: "14%", key: (f) => binaryNames[f[BINARY]],
+    cell: (f) => span("quiet", binaryNames[f[BINARY]], tree.binaries[f[BINARY]]) },
+  { label: "Samples", width: "88px", isNumber: true, key: (f) => f[SAMPLES],
+    cell: (f) => shareBar(sampleShare(f[SAMPLES]), sampleShare(functions[0][SAMPLES]), `${count(f[SAMPLES])} samples`) },
+  { label: "With callees", width: "88px", isNumber: true, key: (f) => hasStacks && totalShare(f),
+    cell: (f) => shareBar(totalShare(f), 1, "Time in it and in all that it calls") },
+  { label: "Branches", width: "90px", isNumber: true, key: (f) => f[BRANCHES], cell: (f) => span("number", count(f[BRANCHES])) },
+  { label: "Size", width: "66px", isNumber: true, key: (f) => f[SIZE], cell: (f) => span("number", f[SIZE] ? bytes(f[SIZE]) : "") },
+].filter(({ key }) => functions.some(key));
 const list = { column: COLUMNS[2], direction: -1, sorted: functions, shown: functions, chosen: null };
 
 // Only the rows in sight exist, so the number of functions does not matter.
@@ -138,20 +279,16 @@ function drawRows() {
   const scroller = byId("scroller"), first = Math.floor(scroller.scrollTop / ROW_HEIGHT);
   const inSight = list.shown.slice(first, first + Math.ceil(scroller.clientHeight / ROW_HEIGHT) + 1);
   byId("rows").replaceChildren(...inSight.map((f, i) => {
-    const samples = bar("span", f[SAMPLES] / (functions[0][SAMPLES] || 1), percent(sampleShare(f[SAMPLES])));
-    samples.title = `${count(f[SAMPLES])} samples`;
     const row = element("div",
       { className: "function", role: "option", ariaSelected: f === list.chosen, onclick: () => choose(f) },
-      element("span", { title: f[NAME] }, f[NAME]),
-      element("span", { title: findings.binaries[f[BINARY]].path }, binaryNames[f[BINARY]]),
-      samples, element("span", {}, count(f[BRANCHES])), element("span", {}, f[SIZE] ? bytes(f[SIZE]) : ""));
+      ...COLUMNS.map(({ cell }) => cell(f)));
     row.style.top = `${(first + i) * ROW_HEIGHT}px`;
     return row;
   }));
 }
 
 function filter() {
-  const words = byId("search").value.toLowerCase().split(" ").filter(Boolean);
+  const words = wordsOf(byId("search"));
   list.shown = !words.length ? list.sorted : list.sorted.filter((f) => {
     const text = `${f[NAME]} ${binaryNames[f[BINARY]]}`.toLowerCase();
     return words.every((word) => text.includes(word));
@@ -165,13 +302,13 @@ function filter() {
 function drawColumns() {
   byId("columns").replaceChildren(...COLUMNS.map((column) => {
     const isSorted = column === list.column;
-    return element("button", { className: isSorted ? "sorted" : "", onclick: () => sortBy(column) },
+    return element("button", { className: `${isSorted ? "sorted" : ""} ${column.isNumber ? "number" : ""}`, onclick: () => sortBy(column) },
       column.label + (isSorted ? (list.direction > 0 ? " ▴" : " ▾") : ""));
   }));
 }
 
 function sortBy(column) {
-  const { key } = column, direction = column === list.column ? -list.direction : column.direction;
+  const { key } = column, direction = column === list.column ? -list.direction : column.isNumber ? -1 : 1;
   Object.assign(list, { column, direction });
   list.sorted = [...functions].sort((a, b) => direction * ((key(a) > key(b)) - (key(a) < key(b))));
   drawColumns();
@@ -199,6 +336,16 @@ function siteTable(sites, areBranches) {
   ].filter(Boolean), sites);
 }
 
+function showNeighbours(id, heading, edges) {
+  const rows = [...edges].sort(([, a], [, b]) => b.time - a.time || b.calls - a.calls);
+  const link = (f) => element("a", { href: "#detail", onclick: () => { choose(f); return false; } }, f[NAME]);
+  byId(id).replaceChildren(...rows.length ? [table([
+    [heading, "", ([f]) => codeCell(f ? link(f) : "another binary", f ? binaryNames[f[BINARY]] : "")],
+    ["Time", "76px", ([, { time }]) => time ? bar("td", timeShare(time), percent(timeShare(time))) : numberCell("")],
+    ["Calls", "92px", ([, edge]) => numberCell(edge.calls ? count(edge.calls) : "")],
+  ], rows)] : []);
+}
+
 function choose(f) {
   list.chosen = f;
   const sites = sitesOf(f), areBranches = functions.some((g) => g[BINARY] === f[BINARY] && g[BRANCHES]);
@@ -208,9 +355,12 @@ function choose(f) {
     `${count(f[SAMPLES])} samples`,
     areBranches && `${count(f[BRANCHES])} taken branches`,
   ].filter(Boolean).join(" · ");
-  const why = f[SIZE] ? "No conditional branch ran here." : "This code has no symbols, or its file is not here.";
+  showNeighbours("callers", "Callers", relationsOf(f).callers);
+  showNeighbours("callees", "Callees", relationsOf(f).callees);
+  const why = !f[SAMPLES] && !f[BRANCHES] ? "No sample fell in its own code." : f[SIZE] ? "No conditional branch ran here." : "This code has no symbols, or its file is not here.";
   byId("sites").replaceChildren(sites.length ? siteTable(sites, areBranches) : why);
   drawRows();
+  drawFlame();
 }
 
 function moveChoice(event) {
@@ -240,9 +390,12 @@ function showTables() {
     ["Kind", "100px", (row) => textCell(row.kind)],
     named("Source", "place"), named("Target", "target"), source], findings.branches);
   showTable("Hottest loads and stores", [...accesses, named("Instruction", "place"), source], findings.loads);
-  showTable("Memory regions", [...accesses, ["", "", () => textCell("")]], findings.data_regions);
+  showTable("Memory regions", accesses, findings.data_regions);
   showTable("Data objects", [...accesses, named("Name", "name"),
     ["Binary", "18%", (row) => textCell(lastPart(row.binary), row.binary)]], findings.data_objects);
+  showTable("Services", [counted("Samples", "samples"), named("Service", "name", "25%"), named("Path", "path"),
+    named("Build id", "build_id", "30%")],
+  (findings.services ?? []).flatMap(({ name, builds }) => builds.map((build) => ({ ...build, name }))));
   showTable("Binaries", [counted("Samples", "samples"),
     ["Share", "88px", ({ samples }) => bar("td", sampleShare(samples), percent(sampleShare(samples)))],
     ["Path", "", (row) => textCell(row.path + (row.found ? "" : " (not here)"))],
@@ -256,6 +409,11 @@ byId("legend").firstElementChild.style.background = `linear-gradient(to right, $
 maps.forEach(showMap);
 byId("maps").hidden = !maps.length;
 byId("code").hidden = !functions.length;
+byId("code").style.setProperty("--columns", COLUMNS.map(({ width }) => width).join(" "));
+byId("flame").hidden = !root.total;
+byId("flame-search").oninput = searchFlame;
+byId("flame-reset").onclick = () => zoomTo(root);
+byId("bars").onmouseleave = showFlameHint;
 byId("search").oninput = filter;
 byId("scroller").onscroll = drawRows;
 byId("scroller").onkeydown = moveChoice;

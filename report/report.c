@@ -90,8 +90,11 @@ static report *report_of_views(const fdotap_recording *recording, GPtrArray *vie
     json_object_set_new(findings, "data_objects", hot_data_to_json(views, rows));
     json_object_set_new(findings, "counters", counters_to_json(recording, ""));
     report *self = g_new(report, 1);
-    *self =
-        (report){.views = views, .functions = functions, .verdict = verdict, .findings = findings};
+    *self = (report){.recording = recording,
+                     .views = views,
+                     .functions = functions,
+                     .verdict = verdict,
+                     .findings = findings};
     return self;
 }
 
@@ -102,6 +105,7 @@ fdotap_error *report_new(const fdotap_recording *recording, GHashTable *options,
     GPtrArray *views;
     TRY(binary_views_open(plain, options, &views));
     report *self = report_of_views(plain, views, rows);
+    self->options = options;
     self->flattened = g_steal_pointer(&copy);
     json_object_set_new(self->findings, "services", services_to_json(recording));
     json_object_set_new(self->findings, "labels", label_sets_to_json(recording));
@@ -113,6 +117,7 @@ fdotap_error *report_around(const writer_job *chosen, size_t rows, report **ret)
     GPtrArray *views;
     TRY(binary_views_around(chosen, &views));
     *ret = report_of_views(chosen->recording, views, rows);
+    (*ret)->options = chosen->options;
     return NULL;
 }
 

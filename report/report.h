@@ -9,6 +9,8 @@
 #include <stdio.h>
 
 typedef struct report {
+    const fdotap_recording *recording;
+    GHashTable *options;
     GPtrArray *views;  // struct binary_view.
     GArray *functions; // struct hot_function: all of them.
     struct verdict verdict;
@@ -16,7 +18,7 @@ typedef struct report {
     fdotap_recording *flattened; // What the views point to, if the recording has labels.
 } report;
 
-// Borrows `recording`. `options` are those of binary_choice.h, and may be NULL. The lists of the
+// Borrows both. `options` are those of binary_choice.h, and may be NULL. The lists of the
 // hottest things have at most `rows` rows.
 fdotap_error *report_new(const fdotap_recording *recording, GHashTable *options, size_t rows,
                          report **ret);
