@@ -9,7 +9,8 @@ enum { MAX_KEY_LENGTH = 128, MAX_VALUE_LENGTH = 255, MAX_GIVEN_LABELS = 32, MAX_
 
 // A pod's containers have lasting names. Others may have random ones, or only an id.
 static bool is_instance_key(GTree *pairs, const char *key) {
-    static const char *const keys[] = {LABEL_POD, LABEL_UNIT, "host", "node", "instance", NULL};
+    static const char *const keys[] = {LABEL_POD,  LABEL_UNIT, LABEL_HOST,
+                                       LABEL_NODE, "instance", NULL};
     if (g_str_equal(key, LABEL_CONTAINER))
         return !g_tree_lookup(pairs, LABEL_WORKLOAD);
     return g_strv_contains(keys, key);

@@ -12,6 +12,8 @@
 #define LABEL_POD "pod"
 #define LABEL_CONTAINER "container"
 #define LABEL_UNIT "unit"
+#define LABEL_HOST "host"
+#define LABEL_NODE "node"
 
 // The value of an instance label that stands for many: see core/labelled.h.
 #define LABEL_FOLDED "*"

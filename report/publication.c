@@ -9,11 +9,13 @@
 #include "writer/program_profiles.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #define SUMMARY_NAME "services.json"
 
-enum { PAGE_ROWS = 10 };
+enum { PAGE_ROWS = 10, MAX_FOLDER_NAME = 200 };
 
 enum fate { PUBLISHED, THIN, FAILED, FATES };
 static const char *const fate_names[FATES] = {"published", "thin", "failed"};
@@ -42,7 +44,12 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(draft, draft_clear)
 
 // Labels are users' text, so they must neither leave the folder nor hide in it.
 static char *folder_name(const char *label) {
-    g_autofree char *name = g_uri_escape_string(label, "@:", true);
+    g_autofree char *name = g_uri_escape_string(label, "@:", false);
+    if (strlen(name) > MAX_FOLDER_NAME) {
+        g_autofree char *whole = g_steal_pointer(&name);
+        name = g_strdup_printf("%.*s+%016" PRIx64, MAX_FOLDER_NAME, whole,
+                               XXH3_64bits(label, strlen(label)));
+    }
     if (*name == '.' || g_str_equal(name, SUMMARY_NAME))
         return g_strdup_printf("%%%02X%s", *name, name + 1);
     return g_steal_pointer(&name);

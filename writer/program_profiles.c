@@ -126,18 +126,33 @@ static fdotap_error *write_format(work *self, const build *one, size_t index) {
     return release_sum_add(&self->sums[index], wanted->format, one->scaled ?: one->job);
 }
 
+static fdotap_error *check_enough(const struct profile_plan *plan,
+                                  const struct recorded_binary *binary) {
+    double samples = observations(binary);
+    if (samples >= (double)plan->min_samples)
+        return NULL;
+    return error_new(FDOTAP_ERR_NO_SAMPLES, "too few samples: %.0f, and --min-samples is %" PRIu64,
+                     samples, plan->min_samples);
+}
+
+// Such an entry may turn out to be the same file as another one.
+static bool has_entry_by_name(const struct program_builds *program) {
+    for (size_t i = 0; i < program->builds->len; i++)
+        if (((const struct recorded_binary *)program->builds->pdata[i])->id.kind == BINARY_ID_NAME)
+            return true;
+    return false;
+}
+
 // Finds the build's file, and marks the entries that its job covers as done.
 static fdotap_error *start_build(work *self, const struct recorded_binary *binary, build *ret) {
     const struct profile_plan *plan = self->plan;
+    if (!has_entry_by_name(self->program)) // Finding the file may mean a download.
+        TRY(check_enough(plan, binary));
     g_autoptr(fdotap_error) missing =
         conversion_find(plan->recording, binary, plan->options, &ret->job);
     for (size_t i = 0; ret->job && i < ret->job->parts->len; i++)
         g_hash_table_add(plan->done, ret->job->parts->pdata[i]);
-    double samples = observations(ret->job ? ret->job->recorded : binary);
-    if (samples < (double)plan->min_samples)
-        return error_new(FDOTAP_ERR_NO_SAMPLES,
-                         "too few samples: %.0f, and --min-samples is %" PRIu64, samples,
-                         plan->min_samples);
+    TRY(check_enough(plan, ret->job ? ret->job->recorded : binary));
     if (missing)
         return g_steal_pointer(&missing);
     ret->level = evidence_of(plan->recording, ret->job->recorded).level;
@@ -158,7 +173,7 @@ static fdotap_error *convert_build(work *self, const struct recorded_binary *bin
     }
     for (size_t i = 0; i < formats; i++) {
         err = write_format(self, &one, i);
-        if (err && (err->code == FDOTAP_ERR_SYSTEM || err->code == FDOTAP_ERR_USAGE))
+        if (err && err->code == FDOTAP_ERR_SYSTEM)
             return err;
         if (err) {
             skip(self, one.job->recorded, i, i + 1, err);

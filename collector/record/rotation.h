@@ -4,9 +4,12 @@
 
 #include "collector/record/health.h"
 
-// Creates the folder, for its owner only, and checks that files can be written there.
-fdotap_error *rotation_prepare(const char *directory);
+#include <fdotap/record.h>
 
-// Adds a recording, then removes the oldest until the rest fit in `limit` bytes. The new one stays.
-fdotap_error *rotation_write(const char *directory, uint64_t limit,
+// Creates the folder, for its owner only, and checks that files can be written there.
+fdotap_error *rotation_prepare(const struct fdotap_record_options *options);
+
+// Adds a recording, then removes the oldest until the rest fit in the disk limit. The new one
+// stays.
+fdotap_error *rotation_write(const struct fdotap_record_options *options,
                              const fdotap_recording *recording, struct save_outcome *ret);

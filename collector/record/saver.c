@@ -34,7 +34,7 @@ static bool is_stream(const char *path) {
 fdotap_error *saver_new(const struct fdotap_record_options *options, health *metrics, saver **ret) {
     double first_due = INFINITY;
     if (options->rotate_directory) {
-        TRY(rotation_prepare(options->rotate_directory));
+        TRY(rotation_prepare(options));
         first_due = options->rotate_interval;
     } else if (options->output && !is_stream(options->output)) {
         TRY(output_check(options->output));
@@ -106,10 +106,9 @@ static void retire_counts(saver *self) {
 static fdotap_error *save(saver *self, const fdotap_recording *recording) {
     const struct fdotap_record_options *options = self->options;
     struct save_outcome outcome = {0};
-    fdotap_error *err =
-        options->rotate_directory
-            ? rotation_write(options->rotate_directory, options->disk_limit, recording, &outcome)
-            : fdotap_recording_save(recording, options->output);
+    fdotap_error *err = options->rotate_directory
+                            ? rotation_write(options, recording, &outcome)
+                            : fdotap_recording_save(recording, options->output);
     outcome.has_failed = err != NULL;
     health_note_save(self->metrics, &outcome);
     return err;

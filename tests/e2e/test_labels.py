@@ -60,6 +60,12 @@ def test_a_bad_label_is_refused_before_the_command_runs(label):
     assert not Path("ran").exists()
 
 
+@pytest.mark.parametrize("text", [b"b=1,a=2", b"a=1,a=2", b"a=1,b=\n", b"a=1,b=\xff", b"a=1,bcd"])
+def test_damaged_labels_are_refused(text):
+    write("bad", part({"a": 1, "b": 2}, biased_program(), {"main": 1}).replace(b"a=1,b=2", text))
+    assert "at byte 24, in a set of labels" in fdotap("report", "bad", status=1).stderr
+
+
 def test_terms_of_one_key_are_alternatives():
     sets = {1: ("a", "web"), 10: ("a", "db"), 100: ("b", "web")}
     parts = [
@@ -102,7 +108,9 @@ def test_many_pods_fold_and_shards_add_up_to_the_same_bytes():
 @pytest.fixture
 def cgroups():
     """The cgroups of a pod and of a unit, with the names that a kubelet would show in `host`."""
-    if re.search(r"^[1-9].*([0-9a-f]{64}|\.service|\.scope)", Path("/proc/self/cgroup").read_text(), re.M):
+    if re.search(
+        r"^[1-9].*([0-9a-f]{64}|\.service|\.scope)", Path("/proc/self/cgroup").read_text(), re.M
+    ):
         pytest.skip("a version 1 hierarchy puts the test itself in a container or a unit")
     mounts = re.findall(r"^\S+ (\S+) cgroup2 rw", Path("/proc/mounts").read_text(), re.M)
     try:
@@ -202,9 +210,10 @@ def test_the_health_file_agrees_with_the_recording(mode):
 
 def test_the_health_file_tells_of_recordings_that_had_to_go():
     options = ["--rotate=0.1", "--output-dir=out", "--max-disk=1", "--metrics=m.prom"]
-    fdotap("record", *TIMER, *options, "--", program(), "spin", 400)
+    fdotap("record", *TIMER, *options, "--label=node=n/1", "--", program(), "spin", 400)
     metrics = read_metrics("m.prom")
     (kept,) = Path("out").iterdir()
+    assert kept.name.startswith("fdotap-n_1-")
     assert metrics["removed_recordings_total"] == metrics["saves_total"] - 1 > 0
     assert metrics["kept_recordings_bytes"] == kept.stat().st_size
 

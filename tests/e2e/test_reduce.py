@@ -97,12 +97,25 @@ def test_releases_add_up_by_their_cpu_time_and_keep_their_own_fdata():
         fdotap("convert", name, "--llvm", f"{name}.prof", "--debug-dir=store")
     fdotap("convert", "old", "new", "--llvm", "sum.prof", "--debug-dir=store")
     alone, summed = totals("old.prof") | totals("new.prof"), totals("sum.prof")
-    assert summed == pytest.approx({"seldom": alone["seldom"] * 250 / 400, "main": alone["main"] * 250 / 100}, rel=0.02)
+    assert summed == pytest.approx(
+        {"seldom": alone["seldom"] * 250 / 400, "main": alone["main"] * 250 / 100}, rel=0.02
+    )
     fdotap("convert", "old", "new", "--bolt", "sum.fdata", "--debug-dir=store", status=1)
     fdotap("convert", "old", "new", *ALL, "--debug-dir=store")
     by_build = {f"app-{build_id(b)}.{kind}" for b in (old, new) for kind in ("prof", "fdata")}
     assert files("out").keys() == {"app.prof", *by_build}
     assert totals("out/app.prof") == summed
+
+
+@pytest.mark.parametrize("kind", ["gcov", "llvm-text"])
+def test_each_source_level_format_adds_up_as_merge_does(kind):
+    for name, binary in zip(("seldom", "main"), releases()):
+        put(binary)
+        write(f"{name}.rec", part(WEB, binary, {name: 200}))
+        fdotap("convert", f"{name}.rec", f"--{kind}={name}", "--debug-dir=store")
+    fdotap("merge", "-o", "merged", "seldom", "main")
+    fdotap("convert", "seldom.rec", "main.rec", f"--{kind}=sum", "--debug-dir=store")
+    assert Path("sum").read_bytes() == Path("merged").read_bytes()
 
 
 def test_namesakes_in_two_services_do_not_add_up():
@@ -167,3 +180,11 @@ def test_a_label_cannot_leave_the_folder():
     reduce()
     assert {str(Path(name).parent) for name in files("out")} == {".", "%2E./%2E.%2F%3Cb%3E"}
     assert "../<b>" not in Path("out/%2E./%2E.%2F%3Cb%3E/report.html").read_text()
+
+
+def test_long_labels_get_a_folder_each():
+    put(biased_program())
+    names = ["é" * 120 + end for end in "ab"]
+    write("in/1.rec", *(part({"service": n}, biased_program(), {"main": 300}) for n in names))
+    assert reduce() == dict.fromkeys(names, "published")
+    assert len(list(Path("out").glob("*/app.prof"))) == 2
