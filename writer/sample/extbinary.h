@@ -5,12 +5,19 @@
 //     summary    total, max count, max head, records, functions,
 //                n, n x (cutoff, min count, records)
 //     names      n, then each name with a NUL, or 8 bytes of its MD5 digest
+//     contexts   n, n x (n, n x (name, line, discriminator))
 //     profiles   for each function: head, node
 //     symbols    each name with a NUL
 //     offsets    n, n x (name, offset in the profiles)
+//     metadata   for each function: facts
 //
-//     node       name, total, n, n x record, n, n x (line, discriminator, node)
+//     node       name, total, n, n x record, n, n x (line, discriminator, node), [vtables]
 //     record     line, discriminator, count, n, n x (name, count)
+//     vtables    n, n x (line, discriminator, n, n x (name, count))
+//     facts      name, [checksum], [attributes], n, n x (line, discriminator, facts)
+//
+// Flags say whether the parts in brackets are there. In a profile of calling contexts, the index of
+// a context stands for each top-level name, and facts end after the attributes.
 //
 // A compressed section is its raw size, its packed size and a zlib stream. The older "binary"
 // format is the summary, the names and the profiles, with no table.
@@ -38,11 +45,13 @@ enum extbinary_section {
 #define SUMMARY_PARTIAL (1ULL << 32)
 #define SUMMARY_FULL_CONTEXT (1ULL << 33)
 #define SUMMARY_FLOW_SENSITIVE (1ULL << 34)
+#define SUMMARY_PREINLINED (1ULL << 36)
 #define SUMMARY_VTABLES (1ULL << 37)
 #define NAMES_MD5 (1ULL << 32)
 #define NAMES_FIXED_LENGTH (1ULL << 33)
 #define NAMES_UNIQUE_SUFFIX (1ULL << 34)
 #define NAMES_IN_SPANS (1ULL << 35)
+#define OFFSETS_ORDERED (1ULL << 32)
 #define SYMBOLS_MD5 (1ULL << 32)
 #define METADATA_PROBES (1ULL << 32)
 #define METADATA_ATTRIBUTES (1ULL << 33)

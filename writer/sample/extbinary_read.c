@@ -2,6 +2,7 @@
 
 #include "core/cursor.h"
 #include "core/log.h"
+#include "writer/sample/context_names.h"
 #include "writer/sample/formats.h"
 
 #include <inttypes.h>
@@ -11,11 +12,14 @@
 // Real sections shrink to a tenth at best. The limit keeps a small file from taking gigabytes.
 enum { MAX_COMPRESSION_RATIO = 200, ALWAYS_UNPACKED = 1 << 20 };
 
+// The names of contexts are spelled out. A frame takes at least 3 bytes of its section.
+enum { MAX_CONTEXT_GROWTH = 1000 };
+
 struct reader {
     sample_profile *profile;
-    GPtrArray *names;
+    GPtrArray *names, *contexts;
     const char *whole; // What the cursors are over, for messages.
-    bool has_profiles;
+    bool has_profiles, has_vtables, has_metadata;
 };
 
 bool extbinary_recognizes(const uint8_t *head, size_t size) {
@@ -32,10 +36,11 @@ static uint64_t read_count(struct cursor *c, size_t item_size) {
 
 // The summary is made anew from the records, so only its flags matter.
 static fdotap_error *read_summary(struct reader *reader, struct cursor *c, uint64_t flags) {
-    if (flags & SUMMARY_FULL_CONTEXT)
-        return sample_error_unsupported("calling contexts");
-    if (flags & SUMMARY_VTABLES)
-        return sample_error_unsupported("vtable counts");
+    if (reader->has_profiles)
+        return error_new(FDOTAP_ERR_BAD_HEADER, "the profile's summary follows its functions");
+    reader->has_vtables = flags & SUMMARY_VTABLES;
+    reader->profile->encoding.contexts = flags & SUMMARY_FULL_CONTEXT;
+    reader->profile->encoding.preinlined = flags & SUMMARY_PREINLINED;
     reader->profile->encoding.partial = flags & SUMMARY_PARTIAL;
     reader->profile->encoding.flow_sensitive = flags & SUMMARY_FLOW_SENSITIVE;
     for (int field = 0; field < 5; field++)
@@ -70,16 +75,62 @@ static fdotap_error *read_names(struct reader *reader, struct cursor *c, uint64_
     return c->failed ? sample_error_truncated("table of names", c, reader->whole) : NULL;
 }
 
-static const char *read_name(struct reader *reader, struct cursor *c) {
+static const char *read_one_of(const GPtrArray *names, struct cursor *c) {
     uint64_t index = cursor_uleb(c);
-    c->failed |= index >= reader->names->len;
-    return c->failed ? "" : reader->names->pdata[index];
+    c->failed |= index >= names->len;
+    return c->failed ? "" : names->pdata[index];
+}
+
+static const char *read_name(struct reader *reader, struct cursor *c) {
+    return read_one_of(reader->names, c);
+}
+
+static const char *read_top_level_name(struct reader *reader, struct cursor *c) {
+    return read_one_of(reader->profile->encoding.contexts ? reader->contexts : reader->names, c);
 }
 
 static inline uint64_t read_place(struct cursor *c) {
     uint64_t line = cursor_uleb(c), discriminator = cursor_uleb(c);
     c->failed |= line > SAMPLE_MAX_LINE_OFFSET || discriminator > UINT32_MAX;
     return sample_place(line, discriminator);
+}
+
+static fdotap_error *read_contexts(struct reader *reader, struct cursor *c) {
+    g_autoptr(GString) name = g_string_new(NULL);
+    uint64_t room = (uint64_t)c->size * MAX_CONTEXT_GROWTH;
+    for (uint64_t left = c->size ? read_count(c, 4) : 0; left && !c->failed; left--) {
+        g_string_truncate(name, 0);
+        uint64_t frames = read_count(c, 3);
+        c->failed |= !frames;
+        for (; frames && !c->failed; frames--) {
+            struct context_frame frame = {.name = read_name(reader, c)};
+            frame.place = read_place(c);
+            c->failed |= !*frame.name || strstr(frame.name, "@ ") || strstr(frame.name, " @");
+            if (frames > 1)
+                context_name_add_caller(name, frame);
+            else
+                g_string_append(name, frame.name);
+            if (name->len > room)
+                return error_new(FDOTAP_ERR_TOO_LARGE,
+                                 "the names of its contexts would take more than the limit of %d "
+                                 "times the size of their table",
+                                 MAX_CONTEXT_GROWTH);
+        }
+        room -= name->len;
+        g_ptr_array_add(reader->contexts,
+                        (void *)sample_profile_string(reader->profile, name->str, name->len));
+    }
+    return c->failed ? sample_error_truncated("table of contexts", c, reader->whole) : NULL;
+}
+
+static void read_vtables(struct reader *reader, struct cursor *c, struct sample_node *node) {
+    for (uint64_t sites = read_count(c, 3); sites && !c->failed; sites--) {
+        uint64_t place = read_place(c);
+        for (uint64_t vtables = read_count(c, 2); vtables && !c->failed; vtables--) {
+            const char *vtable = read_name(reader, c);
+            sample_node_add_vtable(node, place, vtable, cursor_uleb(c));
+        }
+    }
 }
 
 static fdotap_error *read_body(struct reader *reader, struct cursor *c, struct sample_node *node,
@@ -100,6 +151,8 @@ static fdotap_error *read_body(struct reader *reader, struct cursor *c, struct s
         struct sample_node *child = sample_node_add_child(node, place, read_name(reader, c));
         TRY(read_body(reader, c, child, depth + 1));
     }
+    if (reader->has_vtables)
+        read_vtables(reader, c, node);
     return NULL;
 }
 
@@ -108,11 +161,51 @@ static fdotap_error *read_profiles(struct reader *reader, struct cursor *c) {
     while (cursor_left(c)) {
         uint64_t head = cursor_uleb(c);
         struct sample_node *function =
-            sample_node_add_child(&reader->profile->top, 0, read_name(reader, c));
+            sample_node_add_child(&reader->profile->top, 0, read_top_level_name(reader, c));
         function->head = head;
         TRY(read_body(reader, c, function, 0));
     }
     return c->failed ? sample_error_truncated("functions", c, reader->whole) : NULL;
+}
+
+// `node` is NULL for a body that has facts but no counts.
+static fdotap_error *read_facts(struct reader *reader, struct cursor *c, uint64_t flags,
+                                struct sample_node *node, unsigned depth) {
+    if (depth > SAMPLE_MAX_DEPTH)
+        return sample_error_too_deep();
+    uint64_t checksum = flags & METADATA_PROBES ? cursor_uleb(c) : 0;
+    uint64_t attributes = flags & METADATA_ATTRIBUTES ? cursor_uleb(c) : 0;
+    c->failed |= attributes > UINT32_MAX;
+    if (node) {
+        node->checksum = checksum;
+        node->attributes = attributes;
+    }
+    if (reader->profile->encoding.contexts)
+        return NULL;
+    for (uint64_t children = read_count(c, 4); children && !c->failed; children--) {
+        uint64_t place = read_place(c);
+        const char *name = read_name(reader, c);
+        struct sample_node *child = node ? sample_node_find(node, place, name) : NULL;
+        TRY(read_facts(reader, c, flags, child, depth + 1));
+    }
+    return NULL;
+}
+
+static fdotap_error *read_metadata(struct reader *reader, struct cursor *c, uint64_t flags) {
+    if (!(flags & (METADATA_PROBES | METADATA_ATTRIBUTES)))
+        return NULL;
+    if (!reader->has_profiles || reader->has_metadata)
+        return error_new(FDOTAP_ERR_BAD_HEADER,
+                         "the profile's metadata does not follow its functions, once");
+    reader->has_metadata = true;
+    struct sample_node *top = &reader->profile->top;
+    reader->profile->encoding.probes = flags & METADATA_PROBES;
+    sample_node_normalize(top, RECORDS_ADD);
+    while (cursor_left(c)) {
+        const char *name = read_top_level_name(reader, c);
+        TRY(read_facts(reader, c, flags, sample_node_find(top, 0, name), 0));
+    }
+    return c->failed ? sample_error_truncated("metadata", c, reader->whole) : NULL;
 }
 
 static fdotap_error *read_symbols(struct reader *reader, struct cursor *c, uint64_t flags) {
@@ -158,14 +251,14 @@ static fdotap_error *read_section(struct reader *reader, uint64_t type, uint64_t
         return read_summary(reader, c, flags);
     case SECTION_NAMES:
         return read_names(reader, c, flags);
+    case SECTION_CONTEXTS:
+        return read_contexts(reader, c);
     case SECTION_PROFILES:
         return read_profiles(reader, c);
     case SECTION_SYMBOLS:
         return read_symbols(reader, c, flags);
     case SECTION_METADATA:
-        return flags & (METADATA_PROBES | METADATA_ATTRIBUTES)
-                   ? sample_error_unsupported("pseudo probes or attributes")
-                   : NULL;
+        return read_metadata(reader, c, flags);
     default:
         return NULL;
     }
@@ -208,8 +301,9 @@ fdotap_error *extbinary_read(const void *data, size_t size, sample_profile **ret
     g_autoptr(sample_profile) profile =
         sample_profile_new((struct sample_encoding){.format = SAMPLE_LLVM_EXTBINARY});
     g_autoptr(GPtrArray) names = g_ptr_array_new();
+    g_autoptr(GPtrArray) contexts = g_ptr_array_new();
     struct reader reader = {
-        .profile = profile, .names = names, .whole = magic == EXTBINARY_MAGIC ? "section" : "file"};
+        .profile = profile, .names = names, .contexts = contexts, .whole = magic == EXTBINARY_MAGIC ? "section" : "file",};
     if (magic == EXTBINARY_MAGIC) {
         TRY(read_sections(&reader, &c));
     } else {

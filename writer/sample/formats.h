@@ -8,7 +8,8 @@
 bool llvm_text_recognizes(const uint8_t *head, size_t size);
 fdotap_error *llvm_text_read(const void *data, size_t size, sample_profile **ret);
 void llvm_text_write(const sample_profile *profile, GString *out);
-void llvm_text_write_function(const struct sample_node *function, GString *out);
+void llvm_text_write_function(const sample_profile *profile, const struct sample_node *function,
+ GString *out);
 
 bool extbinary_recognizes(const uint8_t *head, size_t size);
 fdotap_error *extbinary_read(const void *data, size_t size, sample_profile **ret);
@@ -33,10 +34,4 @@ static inline fdotap_error *sample_error_truncated(const char *part, const struc
                   "the profile is cut short or damaged in its %s, at offset %#zx of the %s", part,
                   c->pos, whole),
         "copy the file again, or write it again from the recording");
-}
-
-static inline fdotap_error *sample_error_unsupported(const char *what) {
-    return error_with_hint(
-        error_new(FDOTAP_ERR_UNSUPPORTED, "profiles with %s are not supported yet", what),
-        "llvm-profdata reads them");
 }

@@ -4,11 +4,16 @@
 //      1: 10 g:4      LINE[.DISCRIMINATOR]: COUNT[ TARGET:COUNT]...
 //      2.1: h:20      LINE[.DISCRIMINATOR]: INLINED_NAME:TOTAL
 //       0: 20
+//
+// A place may also have a line "1: vtables NAME:COUNT...". In a probe profile, each body ends with
+// "!CFGChecksum: N" and, unless they are 0, "!Attributes: N". In a profile of calling contexts,
+// each top-level name is a context between brackets.
 #include "writer/sample/formats.h"
 
 #include "core/bytes.h"
 #include "core/scan.h"
 #include "core/text.h"
+#include "writer/sample/context_names.h"
 
 // A line or a part of one. It has no NUL at its end.
 struct span {
@@ -18,6 +23,13 @@ struct span {
 static bool take_char(struct span *text, char wanted) {
     bool found = text->start < text->end && *text->start == wanted;
     text->start += found;
+    return found;
+}
+
+static bool take_word(struct span *text, const char *word) {
+    size_t length = strlen(word);
+    bool found = (size_t)(text->end - text->start) >= length && !memcmp(text->start, word, length);
+    text->start += found ? length : 0;
     return found;
 }
 
@@ -81,7 +93,7 @@ bool llvm_text_recognizes(const uint8_t *head, size_t size) {
     if (!next_line(&lines, &line, &indentation))
         return size >= 1024 && memchr(head, '#', size); // Comments fill the head.
     if (line.end == (const char *)head + size && size >= 1024)
-        return *line.start == '_'; // So does a mangled name.
+        return *line.start == '_' || *line.start == '['; // So may a mangled name or a context.
     return take_last_number(&line, &calls) && take_last_number(&line, &total);
 }
 
@@ -107,26 +119,67 @@ static struct sample_node *open_node(struct text_reader *reader, uint64_t place,
 }
 
 static fdotap_error *read_function_line(struct text_reader *reader, struct span line) {
+    sample_profile *profile = reader->profile;
     uint64_t total, head;
-    if (*line.start == '[')
-        return sample_error_unsupported("calling contexts");
     if (!take_last_number(&line, &head) || !take_last_number(&line, &total))
         return expected("NAME:TOTAL:HEAD, or a space at the start of the line");
+    bool is_context = take_char(&line, '[');
+    if (profile->top.child_count && is_context != profile->encoding.contexts)
+        return expected("brackets around the names of all functions, or of none");
+    profile->encoding.contexts = is_context;
+    if (is_context && (line.start == line.end || *--line.end != ']'))
+        return expected("a closing bracket after the context");
     struct sample_node *function = open_node(reader, 0, line);
     function->total = total;
     function->head = head;
+    if (!is_context)
+        return NULL;
+    g_autoptr(context_frame_array) frames = context_name_parse(function->name, profile->strings);
+    return frames ? NULL : expected("a context such as [main:3 @ f:1 @ g]");
+}
+
+static fdotap_error *read_vtables(struct text_reader *reader, uint64_t place, struct span line) {
+    take_blanks(&line);
+    while (line.start < line.end) {
+        struct span name;
+        uint64_t count;
+        if (!take_call(&line, &name, &count))
+            return expected("VTABLE:COUNT after \"vtables\"");
+        sample_node_add_vtable(reader->open[reader->depth], place, copy_name(reader, name), count);
+    }
     return NULL;
+}
+
+static bool take_value(struct span *line, uint64_t *ret) {
+    take_blanks(line);
+    return take_number(line, ret) && line->start == line->end;
+}
+
+static fdotap_error *read_metadata(struct text_reader *reader, struct span line) {
+    struct sample_encoding *encoding = &reader->profile->encoding;
+    struct sample_node *node = reader->open[reader->depth];
+    uint64_t attributes;
+    if (take_word(&line, "!CFGChecksum:")) {
+        encoding->probes = true;
+        return take_value(&line, &node->checksum) ? NULL : expected("a checksum of 64 bits");
+    }
+    if (take_word(&line, "!Attributes:")) {
+        if (!take_value(&line, &attributes) || attributes > UINT32_MAX)
+            return expected("attributes of 32 bits");
+        node->attributes = attributes;
+        encoding->preinlined |= (attributes & ATTRIBUTE_SHOULD_BE_INLINED) != 0;
+        return NULL;
+    }
+    // This only lets a compiler skip the function early.
+    bool is_flat = take_word(&line, "!Flat") && line.start == line.end;
+    return is_flat ? NULL : expected("!CFGChecksum or !Attributes");
 }
 
 static fdotap_error *read_inlined_call(struct text_reader *reader, uint64_t place,
                                        struct span line) {
-    static const char vtables[] = "vtables ";
     uint64_t total;
     if (!take_last_number(&line, &total))
         return expected("a count or NAME:TOTAL after the line offset");
-    if ((size_t)(line.end - line.start) > strlen(vtables) &&
-        memcmp(line.start, vtables, strlen(vtables)) == 0)
-        return sample_error_unsupported("vtable counts");
     if (reader->depth > SAMPLE_MAX_DEPTH)
         return sample_error_too_deep();
     open_node(reader, place, line)->total = total;
@@ -136,7 +189,7 @@ static fdotap_error *read_inlined_call(struct text_reader *reader, uint64_t plac
 static fdotap_error *read_body_line(struct text_reader *reader, struct span line) {
     uint64_t offset, discriminator = 0, count;
     if (*line.start == '!')
-        return sample_error_unsupported("pseudo probes or attributes");
+        return read_metadata(reader, line);
     if (!take_number(&line, &offset) ||
         (take_char(&line, '.') && !take_number(&line, &discriminator)) || !take_char(&line, ':'))
         return expected("a line offset and a colon");
@@ -144,6 +197,8 @@ static fdotap_error *read_body_line(struct text_reader *reader, struct span line
         return expected("a line offset of 16 bits and a discriminator of 32 bits");
     uint64_t place = sample_place(offset, discriminator);
     take_blanks(&line);
+    if (take_word(&line, "vtables "))
+        return read_vtables(reader, place, line);
     if (line.start < line.end && !g_ascii_isdigit(*line.start))
         return read_inlined_call(reader, place, line);
 
@@ -199,14 +254,17 @@ static void put_number(GString *out, char before, uint64_t value) {
     put_bytes(out, start, text + sizeof text - start);
 }
 
+enum name_use { NAME_OF_BODY, NAME_OF_TARGET, NAME_OF_CONTEXT };
+
 // The format has no quoting. No compiler makes a name that needs it, so an escape that matches no
 // function does less harm than a name that reads as more lines or counts.
-static void put_name(GString *out, const char *name, bool is_target) {
+static void put_name(GString *out, const char *name, enum name_use use) {
+    bool is_target = use == NAME_OF_TARGET;
     bool is_hash = !name[strspn(name, "0123456789")];
     if (!*name)
         g_string_append(out, "\\x00");
     for (const char *c = name; *c; c++) {
-        bool misleads = c == name && (strchr(" #[!:", *c) || (g_ascii_isdigit(*c) && !is_hash));
+        bool misleads = c == name && use != NAME_OF_CONTEXT && (strchr(" #[!:", *c) || (g_ascii_isdigit(*c) && !is_hash));
         if (misleads || g_ascii_iscntrl(*c) || (is_target && *c == ':' && g_ascii_isdigit(c[1])))
             g_string_append_printf(out, "\\x%02x", *c);
         else
@@ -214,9 +272,13 @@ static void put_name(GString *out, const char *name, bool is_target) {
     }
 }
 
-static void put_place(GString *out, unsigned depth, uint64_t place) {
+static void put_indentation(GString *out, unsigned depth) {
     for (unsigned i = 0; i < depth; i++)
         g_string_append_c(out, ' ');
+}
+
+static void put_place(GString *out, unsigned depth, uint64_t place) {
+    put_indentation(out, depth);
     put_number(out, ' ', place_line(place));
     if (place_discriminator(place))
         put_number(out, '.', place_discriminator(place));
@@ -227,12 +289,38 @@ static void put_calls(GString *out, const struct sample_call *calls, uint32_t co
     g_autofree struct sample_call *hottest = sample_calls_hottest(calls, count);
     for (uint32_t i = 0; i < count; i++) {
         g_string_append_c(out, ' ');
-        put_name(out, hottest[i].target, true);
+        put_name(out, hottest[i].target, NAME_OF_TARGET);
         put_number(out, ':', hottest[i].count);
     }
 }
 
-static void put_body(GString *out, const struct sample_node *node, unsigned depth) {
+// Writes those from index `next` on whose place is at most `last`, and returns the next index.
+static uint32_t put_vtables(GString *out, const struct sample_node *node, unsigned depth,
+                            uint32_t next, uint64_t last) {
+    while (next < node->vtable_count && node->vtables[next].place <= last) {
+        uint64_t place = node->vtables[next].place;
+        put_place(out, depth, place);
+        g_string_append(out, " vtables ");
+        for (; next < node->vtable_count && node->vtables[next].place == place; next++) {
+            put_name(out, node->vtables[next].target, NAME_OF_TARGET);
+            put_number(out, ':', node->vtables[next].count);
+            g_string_append_c(out, ' ');
+        }
+        g_string_append_c(out, '\n');
+    }
+    return next;
+}
+
+static void put_metadata(GString *out, unsigned depth, const char *label, uint64_t value) {
+    put_indentation(out, depth + 1);
+    g_string_append(out, label);
+    put_number(out, ' ', value);
+    g_string_append_c(out, '\n');
+}
+
+static void put_body(GString *out, const sample_profile *profile, const struct sample_node *node,
+                     unsigned depth) {
+    uint32_t next_vtable = 0;
     for (uint32_t i = 0, next_call = 0; i < node->record_count; i++) {
         put_place(out, depth, node->records[i].place);
         put_number(out, ' ', node->records[i].count);
@@ -241,28 +329,41 @@ static void put_body(GString *out, const struct sample_node *node, unsigned dept
             put_calls(out, &node->calls[next_call], calls);
         next_call += calls;
         g_string_append_c(out, '\n');
+        next_vtable = put_vtables(out, node, depth, next_vtable, node->records[i].place);
     }
+    put_vtables(out, node, depth, next_vtable, UINT64_MAX);
     for (uint32_t i = 0; i < node->child_count; i++) {
         const struct sample_node *child = node->children[i];
         put_place(out, depth, child->place);
         g_string_append_c(out, ' ');
-        put_name(out, child->name, false);
+        put_name(out, child->name, NAME_OF_BODY);
         put_number(out, ':', child->total);
         g_string_append_c(out, '\n');
-        put_body(out, child, depth + 1);
+        put_body(out, profile, child, depth + 1);
     }
+    if (profile->encoding.probes)
+        put_metadata(out, depth, "!CFGChecksum:", node->checksum);
+    if (node->attributes)
+        put_metadata(out, depth, "!Attributes:", node->attributes);
 }
 
-void llvm_text_write_function(const struct sample_node *function, GString *out) {
-    put_name(out, function->name, false);
+void llvm_text_write_function(const sample_profile *profile, const struct sample_node *function,
+                              GString *out) {
+    if (profile->encoding.contexts) {
+        g_string_append_c(out, '[');
+        put_name(out, function->name, NAME_OF_CONTEXT);
+        g_string_append_c(out, ']');
+    } else {
+        put_name(out, function->name, NAME_OF_BODY);
+    }
     put_number(out, ':', function->total);
     put_number(out, ':', function->head);
     g_string_append_c(out, '\n');
-    put_body(out, function, 0);
+    put_body(out, profile, function, 0);
 }
 
 void llvm_text_write(const sample_profile *profile, GString *out) {
     g_autoptr(GPtrArray) functions = sample_profile_hottest(profile);
     for (guint i = 0; i < functions->len; i++)
-        llvm_text_write_function(functions->pdata[i], out);
+        llvm_text_write_function(profile, functions->pdata[i], out);
 }

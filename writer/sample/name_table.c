@@ -22,6 +22,8 @@ void name_table_add(name_table *table, const char *name) {
 void name_table_add_tree(name_table *table, const struct sample_node *node) {
     for (uint32_t i = 0; i < node->call_count; i++)
         name_table_add(table, node->calls[i].target);
+    for (uint32_t i = 0; i < node->vtable_count; i++)
+        name_table_add(table, node->vtables[i].target);
     for (uint32_t i = 0; i < node->child_count; i++) {
         name_table_add(table, node->children[i]->name);
         name_table_add_tree(table, node->children[i]);

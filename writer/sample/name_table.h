@@ -14,7 +14,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(name_table, name_table_free)
 
 void name_table_add(name_table *table, const char *name);
 
-// Adds the names of the node's calls and of everything below it.
+// Adds the names of the node's calls and vtables, and of everything below it.
 void name_table_add_tree(name_table *table, const struct sample_node *node);
 
 // Call it after the last addition and before the first look-up.

@@ -1,6 +1,7 @@
 #include "writer/sample/profile.h"
 
 #include "core/numbers.h"
+#include "writer/sample/context_names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +30,7 @@ static void node_deinit(struct sample_node *node) {
         node_free(node->children[i]);
     g_free(node->records);
     g_free(node->calls);
+    g_free(node->vtables);
     g_free(node->children);
 }
 
@@ -64,6 +66,11 @@ void sample_node_add_call(struct sample_node *node, uint64_t place, const char *
     APPEND(node->calls, node->call_count, (struct sample_call){place, count, target});
 }
 
+void sample_node_add_vtable(struct sample_node *node, uint64_t place, const char *vtable,
+                            uint64_t count) {
+    APPEND(node->vtables, node->vtable_count, (struct sample_call){place, count, vtable});
+}
+
 struct sample_node *sample_node_add_child(struct sample_node *node, uint64_t place,
                                           const char *name) {
     struct sample_node *child = g_new(struct sample_node, 1);
@@ -86,9 +93,14 @@ static int compare_calls(const void *left, const void *right) {
     return COMPARE(a->place, b->place) ?: compare_names(a->target, b->target);
 }
 
-static int compare_children(const void *left, const void *right) {
+static int compare_sites(const void *left, const void *right) {
     const struct sample_node *a = *(void *const *)left, *b = *(void *const *)right;
     return COMPARE(a->place, b->place) ?: compare_names(a->name, b->name);
+}
+
+static int compare_children(const void *left, const void *right) {
+    const struct sample_node *a = *(void *const *)left, *b = *(void *const *)right;
+    return compare_sites(left, right) ?: COMPARE(a->checksum, b->checksum);
 }
 
 // Files are mostly in order already. Returns whether the items were, with no two equal.
@@ -118,17 +130,17 @@ static void combine_records(struct sample_node *node, enum record_rule rule) {
     node->record_count = last + 1 - node->records;
 }
 
-static void combine_calls(struct sample_node *node) {
-    if (sort_if_needed(node->calls, node->call_count, sizeof *node->calls, compare_calls))
+static void combine_calls(struct sample_call *calls, uint32_t *count) {
+    if (sort_if_needed(calls, *count, sizeof *calls, compare_calls))
         return;
-    struct sample_call *last = node->calls;
-    for (uint32_t i = 1; i < node->call_count; i++) {
-        if (compare_calls(last, &node->calls[i]) != 0)
-            *++last = node->calls[i];
+    struct sample_call *last = calls;
+    for (uint32_t i = 1; i < *count; i++) {
+        if (compare_calls(last, &calls[i]) != 0)
+            *++last = calls[i];
         else
-            last->count = saturating_add(last->count, node->calls[i].count);
+            last->count = saturating_add(last->count, calls[i].count);
     }
-    node->call_count = last + 1 - node->calls;
+    *count = last + 1 - calls;
 }
 
 // GCC drops a function whose file is wrong, and takes one with no file for any of its name.
@@ -136,6 +148,7 @@ static void add_node_fields(struct sample_node *into, const struct sample_node *
                             uint64_t weight) {
     add_weighted(&into->total, from->total, weight);
     add_weighted(&into->head, from->head, weight);
+    into->attributes |= from->attributes;
     if (from->timestamp && (!into->timestamp || from->timestamp < into->timestamp))
         into->timestamp = from->timestamp;
     if (into->file && g_strcmp0(into->file, from->file) != 0)
@@ -148,6 +161,8 @@ static void absorb(struct sample_node *into, struct sample_node *from) {
         APPEND(into->records, into->record_count, from->records[i]);
     for (uint32_t i = 0; i < from->call_count; i++)
         APPEND(into->calls, into->call_count, from->calls[i]);
+    for (uint32_t i = 0; i < from->vtable_count; i++)
+        APPEND(into->vtables, into->vtable_count, from->vtables[i]);
     for (uint32_t i = 0; i < from->child_count; i++)
         APPEND(into->children, into->child_count, from->children[i]);
     from->child_count = 0;
@@ -169,22 +184,23 @@ static void combine_children(struct sample_node *node) {
 
 void sample_node_normalize(struct sample_node *node, enum record_rule rule) {
     combine_records(node, rule);
-    combine_calls(node);
+    combine_calls(node->calls, &node->call_count);
+    combine_calls(node->vtables, &node->vtable_count);
     combine_children(node);
     for (uint32_t i = 0; i < node->child_count; i++)
         sample_node_normalize(node->children[i], rule);
 }
 
 static struct sample_node *find_among(struct sample_node **nodes, uint32_t count,
-                                      const struct sample_node *key) {
-    void **found = count ? bsearch(&key, nodes, count, sizeof(void *), compare_children) : NULL;
+                                      const struct sample_node *key, GCompareFunc compare) {
+    void **found = count ? bsearch(&key, nodes, count, sizeof(void *), compare) : NULL;
     return found ? *found : NULL;
 }
 
 struct sample_node *sample_node_find(const struct sample_node *node, uint64_t place,
                                      const char *name) {
     struct sample_node key = {.place = place, .name = name};
-    return find_among(node->children, node->child_count, &key);
+    return find_among(node->children, node->child_count, &key, compare_sites);
 }
 
 uint32_t sample_node_calls_at(const struct sample_node *node, uint32_t first, uint64_t place) {
@@ -223,8 +239,9 @@ void sample_node_sum_totals(struct sample_node *node) {
     }
 }
 
+// Without a profile, the text is borrowed.
 static const char *shared_copy(sample_profile *profile, const char *text) {
-    return text ? g_string_chunk_insert_const(profile->strings, text) : NULL;
+    return profile && text ? g_string_chunk_insert_const(profile->strings, text) : text;
 }
 
 // The three merges add in place what both nodes have, which in a fleet's profiles is nearly all.
@@ -259,7 +276,24 @@ static void merge_calls(sample_profile *owner, struct sample_node *into,
                                  saturating_mul(call->count, weight));
     }
     if (into->call_count > known)
-        combine_calls(into);
+        combine_calls(into->calls, &into->call_count);
+}
+
+void sample_node_add_counts(struct sample_node *into, const struct sample_node *from) {
+    into->total = saturating_add(into->total, from->total);
+    into->head = saturating_add(into->head, from->head);
+    merge_records(into, from, 1);
+    merge_calls(NULL, into, from, 1);
+}
+
+static void merge_vtables(sample_profile *owner, struct sample_node *into,
+                          const struct sample_node *from, uint64_t weight) {
+    for (uint32_t i = 0; i < from->vtable_count; i++) {
+        const struct sample_call *vtable = &from->vtables[i];
+        sample_node_add_vtable(into, vtable->place, shared_copy(owner, vtable->target),
+                               saturating_mul(vtable->count, weight));
+    }
+    combine_calls(into->vtables, &into->vtable_count);
 }
 
 static void merge_nodes(sample_profile *owner, struct sample_node *into,
@@ -267,13 +301,15 @@ static void merge_nodes(sample_profile *owner, struct sample_node *into,
     add_node_fields(into, from, weight);
     merge_records(into, from, weight);
     merge_calls(owner, into, from, weight);
+    merge_vtables(owner, into, from, weight);
     uint32_t known = into->child_count;
     for (uint32_t i = 0; i < from->child_count; i++) {
         const struct sample_node *child = from->children[i];
-        struct sample_node *twin = find_among(into->children, known, child);
+        struct sample_node *twin = find_among(into->children, known, child, compare_children);
         if (!twin) {
             twin = sample_node_add_child(into, child->place, shared_copy(owner, child->name));
             twin->file = shared_copy(owner, child->file);
+            twin->checksum = child->checksum;
         }
         merge_nodes(owner, twin, child, weight);
     }
@@ -284,6 +320,7 @@ static void merge_nodes(sample_profile *owner, struct sample_node *into,
 void sample_profile_merge(sample_profile *into, const sample_profile *from, uint64_t weight) {
     merge_nodes(into, &into->top, &from->top, weight);
     into->encoding.flow_sensitive |= from->encoding.flow_sensitive;
+    into->encoding.preinlined |= from->encoding.preinlined;
     into->encoding.partial |= from->encoding.partial;
     into->names_are_hashes |= from->names_are_hashes;
     into->encoding.unique_names |= from->encoding.unique_names;
@@ -291,6 +328,37 @@ void sample_profile_merge(sample_profile *into, const sample_profile *from, uint
     g_hash_table_iter_init(&symbols, from->symbols);
     for (void *name; g_hash_table_iter_next(&symbols, &name, NULL);)
         sample_profile_add_symbol(into, name);
+}
+
+size_t sample_node_keep_hottest_versions(struct sample_node *node) {
+    size_t dropped = 0;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < node->child_count; i++) {
+        struct sample_node *child = node->children[i];
+        if (!kept || compare_sites(&node->children[kept - 1], &child) != 0) {
+            node->children[kept++] = child;
+            continue;
+        }
+        struct sample_node *colder = child;
+        if (child->total > node->children[kept - 1]->total) {
+            colder = node->children[kept - 1];
+            node->children[kept - 1] = child;
+        }
+        node->total -= MIN(node->total, colder->total);
+        node_free(colder);
+        dropped++;
+    }
+    node->child_count = kept;
+    for (uint32_t i = 0; i < kept; i++) {
+        uint64_t before = node->children[i]->total;
+        dropped += sample_node_keep_hottest_versions(node->children[i]);
+        node->total -= MIN(node->total, before - node->children[i]->total);
+    }
+    return dropped;
+}
+
+const char *sample_node_function(const sample_profile *profile, const struct sample_node *node) {
+    return profile->encoding.contexts ? context_name_function(node->name) : node->name;
 }
 
 static int compare_totals(const void *left, const void *right) {
@@ -321,14 +389,32 @@ static void collect_counts(const struct sample_node *node, GArray *counts) {
     for (uint32_t i = 0; i < node->record_count; i++)
         g_array_append_val(counts, node->records[i].count);
     for (uint32_t i = 0; i < node->child_count; i++)
-        collect_counts(node->children[i], counts);
+        if (!(node->children[i]->attributes & ATTRIBUTE_ALSO_IN_FUNCTION))
+            collect_counts(node->children[i], counts);
+}
+
+static struct sample_summary summarize(const struct sample_node *top) {
+    g_autoptr(GArray) counts = g_array_new(false, false, sizeof(uint64_t));
+    struct sample_summary summary = {.functions = top->child_count};
+    for (uint32_t i = 0; i < top->child_count; i++) {
+        collect_counts(top->children[i], counts);
+        summary.max_head = MAX(summary.max_head, top->children[i]->head);
+    }
+    summary.records = summarize_counts(counts);
+    return summary;
 }
 
 struct sample_summary sample_profile_summarize(const sample_profile *profile) {
-    g_autoptr(GArray) counts = g_array_new(false, false, sizeof(uint64_t));
-    collect_counts(&profile->top, counts);
-    struct sample_summary summary = {.records = summarize_counts(counts)};
-    for (uint32_t i = 0; i < profile->top.child_count; i++)
-        summary.max_head = MAX(summary.max_head, profile->top.children[i]->head);
+    if (!profile->encoding.contexts)
+        return summarize(&profile->top);
+    struct sample_node top = {0};
+    for (uint32_t i = 0; i < profile->top.child_count; i++) {
+        const struct sample_node *context = profile->top.children[i];
+        const char *function = context_name_function(context->name);
+        merge_nodes(NULL, sample_node_add_child(&top, 0, function), context, 1);
+    }
+    sample_node_normalize(&top, RECORDS_ADD);
+    struct sample_summary summary = summarize(&top);
+    node_deinit(&top);
     return summary;
 }

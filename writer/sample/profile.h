@@ -1,6 +1,7 @@
 // The tree that every sample profile holds, whatever its file format. A node is a function's body,
 // out of line or inlined. Its counts, its calls and the bodies inlined into it each have a place: a
-// line, as an offset from the function's own line, and a discriminator.
+// line, as an offset from the function's own line, and a discriminator. In a probe profile, the
+// index of a pseudo probe stands in for the line.
 //
 // Builders and readers append in any order and with repeats. sample_node_normalize then sorts and
 // combines, and everything else expects a normalized tree.
@@ -35,6 +36,12 @@ struct sample_call {
     const char *target;
 };
 
+enum sample_attribute {
+    ATTRIBUTE_WAS_INLINED = 1 << 0,       // In the binary that was profiled.
+    ATTRIBUTE_SHOULD_BE_INLINED = 1 << 1, // Clang obeys this.
+    ATTRIBUTE_ALSO_IN_FUNCTION = 1 << 2,  // Its counts are repeated in the out-of-line function.
+};
+
 struct sample_node {
     uint64_t place; // In its parent; 0 for an out-of-line function.
     const char *name;
@@ -42,20 +49,27 @@ struct sample_node {
     uint64_t total;     // Inlined bodies included.
     uint64_t head;      // Entries into an out-of-line function.
     uint64_t timestamp; // Of its first sample, or 0. Only gcov version 3 stores it.
+    uint64_t checksum;  // Of its control-flow graph, in a probe profile.
     struct sample_record *records; // By place.
     struct sample_call *calls;     // By place, then target.
-    struct sample_node **children; // By place, then name.
-    uint32_t record_count, call_count, child_count;
+    struct sample_call *vtables;   // The same, for the classes of virtual calls.
+    struct sample_node **children; // By place, name, then checksum.
+    uint32_t record_count, call_count, vtable_count, child_count;
+    uint32_t attributes; // enum sample_attribute, or-ed.
 };
 
 enum sample_format { SAMPLE_LLVM_TEXT, SAMPLE_LLVM_EXTBINARY, SAMPLE_GCOV };
 
 #define GCOV_VERSION_LLVM 0x3430372a // "*704", beside GCC's 1, 2 and 3.
 
-// How a profile is stored. All but the first two fields concern extbinary alone.
+// How a profile is stored.
 struct sample_encoding {
     enum sample_format format;
     uint32_t gcov_version;
+    bool probes;     // Places are pseudo probes, and nodes have checksums.
+    bool preinlined; // Attributes tell Clang what to inline.
+    bool contexts;   // Top-level nodes are calling contexts: see context_names.h.
+    // The rest concern extbinary alone.
     bool compressed, md5;
     bool flow_sensitive; // Discriminators are those of -enable-fs-discriminator.
     bool partial;        // A function that is absent need not be cold.
@@ -82,6 +96,8 @@ void sample_profile_add_symbol(sample_profile *profile, const char *name);
 void sample_node_add_record(struct sample_node *node, uint64_t place, uint64_t count);
 void sample_node_add_call(struct sample_node *node, uint64_t place, const char *target,
                           uint64_t count);
+void sample_node_add_vtable(struct sample_node *node, uint64_t place, const char *vtable,
+                            uint64_t count);
 struct sample_node *sample_node_add_child(struct sample_node *node, uint64_t place,
                                           const char *name);
 
@@ -90,7 +106,10 @@ enum record_rule { RECORDS_ADD, RECORDS_KEEP_LARGEST };
 
 void sample_node_normalize(struct sample_node *node, enum record_rule rule);
 
-// The child of that place and name, or NULL.
+// Adds the total, the head, the records and the calls of a node whose names live as long.
+void sample_node_add_counts(struct sample_node *into, const struct sample_node *from);
+
+// A child of that place and name, or NULL.
 struct sample_node *sample_node_find(const struct sample_node *node, uint64_t place,
                                      const char *name);
 
@@ -107,6 +126,13 @@ void sample_node_sum_totals(struct sample_node *node);
 // Adds `from`, `weight` times. The caller checks that the two belong together.
 void sample_profile_merge(sample_profile *into, const sample_profile *from, uint64_t weight);
 
+// Counts for different checksums cannot be added, so a sum of probe profiles may have several
+// versions of a body. This keeps the hottest of each, and returns how many others there were.
+size_t sample_node_keep_hottest_versions(struct sample_node *node);
+
+// The function whose counts a node holds, which for a calling context is not its name.
+const char *sample_node_function(const sample_profile *profile, const struct sample_node *node);
+
 // The out-of-line functions (struct sample_node, borrowed) by falling total, then by name.
 GPtrArray *sample_profile_hottest(const sample_profile *profile);
 
@@ -115,6 +141,8 @@ struct sample_call *sample_calls_hottest(const struct sample_call *calls, uint32
 
 struct sample_summary {
     struct count_summary records;
-    uint64_t max_head;
+    uint64_t max_head, functions;
 };
+
+// The contexts of one function are added up first.
 struct sample_summary sample_profile_summarize(const sample_profile *profile);

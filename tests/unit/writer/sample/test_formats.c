@@ -56,8 +56,14 @@ static const struct refusal {
     {"a fraction", "f:1:1\n 1: 1.5\n", FDOTAP_ERR_MALFORMED, "whole count"},
     {"65 bits", "f:1:1\n 1: 18446744073709551616\n", FDOTAP_ERR_MALFORMED, "64 bits"},
     {"a far line", "f:1:1\n 65536: 1\n", FDOTAP_ERR_MALFORMED, "16 bits"},
-    {"probes", "f:1:1\n 1: 1\n !CFGChecksum: 5\n", FDOTAP_ERR_UNSUPPORTED, "pseudo probes"},
-    {"contexts", "[main:1 @ f]:1:1\n", FDOTAP_ERR_UNSUPPORTED, "contexts"},
+    {"no checksum", "f:1:1\n !CFGChecksum: x\n", FDOTAP_ERR_MALFORMED, "line 2: expected a check"},
+    {"wide attributes", "f:1:1\n !Attributes: 4294967296\n", FDOTAP_ERR_MALFORMED, "32 bits"},
+    {"other metadata", "f:1:1\n !Colour: 1\n", FDOTAP_ERR_MALFORMED, "!CFGChecksum or"},
+    {"an open context", "[main:1 @ f:1:1\n", FDOTAP_ERR_MALFORMED, "closing bracket"},
+    {"a caller without a place", "[main @ f]:1:1\n", FDOTAP_ERR_MALFORMED, "a context such"},
+    {"an empty context", "[]:1:1\n", FDOTAP_ERR_MALFORMED, "a context such"},
+    {"some contexts", "[f]:1:1\ng:1:1\n", FDOTAP_ERR_MALFORMED, "line 2: expected brackets"},
+    {"no vtable count", "f:1:1\n 1: vtables _ZTV1A\n", FDOTAP_ERR_MALFORMED, "VTABLE:COUNT"},
     {"only comments", "# nothing\n", FDOTAP_ERR_NO_SAMPLES, "no functions"},
 };
 
