@@ -11,10 +11,11 @@ struct request {
     const char *perf_data, *perf_script, *counts, *format, *debug_binary, *package;
     bool uses_offsets, counts_from_first_segment;
     bool md5, lists_symbols, sums_totals, trims_cold;
+    bool preinlines, nests;
 };
 
 static fdotap_error *parse_request(int argc, char **argv, struct request *r) {
-    static const char *const no_contexts = "context-sensitive profiles are not supported yet";
+    static const char *const no_trimming = "the pre-inliner keeps only the contexts that matter";
     const struct drop_in_flag flags[] = {
         {"binary", DROP_IN_TEXT, &r->job.binary, "The program"},
         {"output|o", DROP_IN_TEXT, &r->job.output, "The profile; - is standard output"},
@@ -33,6 +34,9 @@ static fdotap_error *parse_request(int argc, char **argv, struct request *r) {
         {"populate-profile-symbol-list", DROP_IN_SWITCH, &r->lists_symbols, "List all functions"},
         {"update-total-samples", DROP_IN_SWITCH, &r->sums_totals, "Totals are sums of lines"},
         {"trim-cold-profile", DROP_IN_SWITCH, &r->trims_cold, "Leave cold functions out"},
+        {"csspgo-preinliner", DROP_IN_SWITCH, &r->preinlines,
+         "=0: keep every calling context, whole"},
+        {"gen-cs-nested-profile", DROP_IN_SWITCH, &r->nests, "=0: the same"},
         {"show-density"},
         {"show-detailed-warning"},
         {"show-mmap-events"},
@@ -44,13 +48,13 @@ static fdotap_error *parse_request(int argc, char **argv, struct request *r) {
         {"kernel", .refusal = "kernel code is not profiled", .harmless = "false"},
         {"fill-zero-for-all-funcs", .harmless = "false",
          .refusal = "--populate-profile-symbol-list also tells Clang what never ran"},
-        {"use-dwarf-correlation", .refusal = "pseudo-probes are not supported yet",
+        {"use-dwarf-correlation", .refusal = "for a profile of lines, build without pseudo probes",
          .harmless = "false"},
-        {"csspgo-preinliner", .refusal = no_contexts, .harmless = "false"},
-        {"gen-cs-nested-profile", .refusal = no_contexts, .harmless = "false"},
-        {"csprof-merge-cold-context", .refusal = no_contexts, .harmless = "false"},
-        {"csprof-max-context-depth", DROP_IN_TEXT, .refusal = no_contexts},
-        {"csprof-max-cold-context-depth", DROP_IN_TEXT, .refusal = no_contexts},
+        {"infer-missing-frames", .refusal = "without the frames of tail calls, contexts are wrong",
+         .harmless = "true"},
+        {"csprof-merge-cold-context", .refusal = no_trimming, .harmless = "false"},
+        {"csprof-max-context-depth", DROP_IN_TEXT, .refusal = no_trimming},
+        {"csprof-max-cold-context-depth", DROP_IN_TEXT, .refusal = no_trimming},
         {0},
     };
     const struct drop_in tool = {
@@ -87,8 +91,16 @@ static fdotap_error *choose_format(struct request *r) {
     return NULL;
 }
 
+// NULL for the default. These flags mean nothing without probes and stacks.
+static const char *choose_contexts(const struct request *r) {
+    if (r->job.ignores_stacks)
+        return LLVM_CONTEXTS_NONE;
+    return r->preinlines && r->nests ? NULL : LLVM_CONTEXTS_ALL;
+}
+
 fdotap_error *command_llvm_profgen(int argc, char **argv, int *ret_status) {
-    struct request r = {.format = "extbinary", .uses_offsets = true};
+    struct request r = {
+        .format = "extbinary", .uses_offsets = true, .preinlines = true, .nests = true};
     TRY(parse_request(argc, argv, &r));
     TRY(choose_input(&r));
     TRY(choose_format(&r));
@@ -98,6 +110,8 @@ fdotap_error *command_llvm_profgen(int argc, char **argv, int *ret_status) {
         TRY(fdotap_converter_set(converter, OPTION_DEBUG_FILE, r.debug_binary));
     if (r.package)
         TRY(fdotap_converter_set(converter, OPTION_DWP, r.package));
+    if (choose_contexts(&r))
+        TRY(fdotap_converter_set(converter, OPTION_LLVM_CONTEXTS, choose_contexts(&r)));
     TRY(converter_set_if(converter, OPTION_LLVM_MD5, r.md5));
     TRY(converter_set_if(converter, OPTION_LLVM_SYMBOL_LIST, r.lists_symbols));
     TRY(converter_set_if(converter, OPTION_LLVM_NO_SYMBOL_LIST, !r.lists_symbols));

@@ -202,9 +202,13 @@ static void clear_function(void *function) {
     g_free(((struct moved_function *)function)->name);
 }
 
-// The readers of one family share a model, and so the meaning of a place.
+// The readers of one family share a model, and so for the most part the meaning of a place.
 static bool are_of_one_kind(const profile_file *a, const profile_file *b) {
-    return !a || !b || a->reader->each_count == b->reader->each_count;
+    if (!a || !b)
+        return true;
+    if (a->reader->each_count != b->reader->each_count)
+        return false;
+    return !a->reader->places_agree || a->reader->places_agree(a->profile, b->profile);
 }
 
 fdotap_error *difference_new(const struct difference_side sides[2], GHashTable *options,

@@ -3,6 +3,7 @@
 #include "core/numbers.h"
 #include "symbolizer/dwarf/tree.h"
 #include "symbolizer/dwarf/unit_index.h"
+#include "symbolizer/pseudo_probes.h"
 
 static GPtrArray *copy_keys(GHashTable *table) {
     GPtrArray *keys = g_ptr_array_new_full(g_hash_table_size(table), g_free);
@@ -20,7 +21,8 @@ static int compare_producers(const void *left, const void *right, void *unit_cou
                ?: strcmp(a, b);
 }
 
-static void summarize_units(unit_index *index, GHashTable *unit_counts, struct debug_summary *ret) {
+static void summarize_units(unit_index *index, bool needs_lines, GHashTable *unit_counts,
+                            struct debug_summary *ret) {
     const char *bare_name = NULL, *bare_producer = NULL;
     g_autoptr(dwarf_reader) reader = dwarf_reader_new(index->supplement);
     ret->path = g_strdup(index->path);
@@ -44,7 +46,7 @@ static void summarize_units(unit_index *index, GHashTable *unit_counts, struct d
             bare_producer = producer;
         }
     }
-    if (!ret->problem && ret->units_without_decl_lines)
+    if (!ret->problem && needs_lines && ret->units_without_decl_lines)
         ret->problem = unit_index_lacks_decl_lines(index, ret->units_without_decl_lines, bare_name,
                                                    bare_producer);
 }
@@ -53,8 +55,9 @@ void debug_info_summarize(debug_info *info, struct debug_summary *ret) {
     g_autoptr(GHashTable) unit_counts = g_hash_table_new(g_str_hash, g_str_equal);
     unit_index *index;
     *ret = (struct debug_summary){.problem = debug_info_units(info, &index)};
+    bool needs_lines = !pseudo_probes_are_in(debug_info_symbol_file(info));
     if (!ret->problem)
-        summarize_units(index, unit_counts, ret);
+        summarize_units(index, needs_lines, unit_counts, ret);
     ret->producers = copy_keys(unit_counts);
     g_ptr_array_sort_with_data(ret->producers, compare_producers, unit_counts);
 }

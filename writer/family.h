@@ -48,6 +48,8 @@ struct profile_reader {
     GDestroyNotify free, free_sum;
     // Adds one sum to another, unless they do not fit. NULL where the order of files matters.
     bool (*absorb)(void *sum, void *other);
+    // Whether a place means the same in two profiles. NULL if it always does.
+    bool (*places_agree)(const void *a, const void *b);
 };
 
 // Each list ends with a row whose name is NULL, or is NULL itself.

@@ -2,11 +2,10 @@
 // which counts are hot.
 #pragma once
 
+#include "core/name_hash.h"
+
 #include <glib.h>
 #include <stdint.h>
-
-// The first 8 bytes of the MD5 digest, as a little-endian number. LLVM also calls it a GUID.
-uint64_t llvm_name_hash(const char *name, size_t length);
 
 enum { SUMMARY_CUTOFFS = 16 };
 

@@ -10,13 +10,26 @@ static int compare_losses(const void *left, const void *right) {
     return COMPARE(b->counts, a->counts) ?: strcmp(a->name, b->name);
 }
 
+static fdotap_error *fit_sample_profile(const sample_profile *profile, const char *binary,
+                                        GHashTable *options, profile_fit *fit) {
+    if (profile->encoding.probes)
+        return fit_probes(profile, binary, options, fit);
+    if (profile->encoding.contexts)
+        return error_with_hint(
+            error_new(FDOTAP_ERR_UNSUPPORTED,
+                      "calling contexts without pseudo probes cannot be checked"),
+            "nest them first: llvm-profdata merge --sample "
+            "--convert-sample-profile-layout=nest");
+    return fit_samples(profile, binary, options, fit);
+}
+
 static fdotap_error *fit_by_format(const profile_file *profile, const char *binary,
                                    GHashTable *options, profile_fit *fit) {
     if (profile->reader->recognizes == fdata_recognizes)
         return fit_fdata(fdata_sum_profile(profile->profile), binary, fit);
     for (const struct profile_reader *reader = sample_readers; reader->name; reader++)
         if (profile->reader == reader)
-            return fit_samples(profile->profile, binary, options, fit);
+            return fit_sample_profile(profile->profile, binary, options, fit);
     return error_with_hint(error_new(FDOTAP_ERR_UNSUPPORTED, "this format (%s) cannot be checked",
                                      profile->reader->name),
                            "give fdata, a gcov profile or an LLVM sample profile");

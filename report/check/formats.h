@@ -7,5 +7,8 @@
 
 fdotap_error *fit_fdata(const fdata *profile, const char *binary, profile_fit *fit);
 
+fdotap_error *fit_probes(const sample_profile *profile, const char *binary, GHashTable *options,
+                         profile_fit *fit);
+
 fdotap_error *fit_samples(const sample_profile *profile, const char *binary, GHashTable *options,
                           profile_fit *fit);

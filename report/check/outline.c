@@ -2,6 +2,7 @@
 
 #include "core/array.h"
 #include "core/numbers.h"
+#include "symbolizer/pseudo_probes.h"
 #include "writer/binary_choice.h"
 #include "writer/sample/recipes.h"
 
@@ -40,6 +41,11 @@ static fdotap_error *pretend_to_run(writer_job *job, name_filter *is_wanted, voi
     g_autoptr(debug_info) debug = NULL;
     g_autoptr(decoder) code = NULL;
     TRY(debug_info_open(job->binary, &search, &debug));
+    if (pseudo_probes_are_in(debug_info_symbol_file(debug)))
+        return error_with_hint(error_new(FDOTAP_ERR_MISMATCH,
+                                         "%s has pseudo probes, and the profile counts lines",
+                                         job->binary->path),
+                               "make the profile again, from a build that has probes");
     TRY(debug_info_require(debug));
     TRY(decoder_open(job->binary, &code));
     g_autoptr(symbols) index = symbols_load(job->binary, debug_info_symbol_file(debug)->elf);
@@ -80,7 +86,8 @@ fdotap_error *outline_of_build(const char *binary, GHashTable *options, struct s
         return NULL;
     const executed_code *code;
     TRY(executed_code_of(job, &code));
-    g_autoptr(sample_profile) all_lines = llvm_profile_of(code, (struct llvm_recipe){0}, like);
+    g_autoptr(sample_profile) all_lines = llvm_profile_of(code, like);
+    llvm_profile_finish(all_lines, (struct llvm_recipe){0});
     if (like.format == SAMPLE_GCOV && like.gcov_version != GCOV_VERSION_LLVM) {
         // Version 3 would leave out the lines whose counts repeat, as all of these do.
         g_autoptr(sample_profile) statements = gcc_profile_of(code, 2);

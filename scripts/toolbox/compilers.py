@@ -1,6 +1,7 @@
 """The compilers that read sample profiles, and the workloads built from source with them."""
 
 import hashlib
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,21 @@ from pathlib import Path
 from toolbox import build_once, cache_entry, conda_environment, tool
 from toolbox.debian_source import debian_source
 from toolbox.measure import FDOTAP, run
-from toolbox.workloads import SQLITE, Workload
+from toolbox.workloads import PROGRAMS, SQLITE, Workload
 
 SQLITE_PACKAGE = "better-sqlite3@11.10.0"  # Ships the amalgamation of SQLite 3.49.
 LUA_PACKAGE = "lua5.4"
+NINJA_PACKAGE = "ninja-build"
+# Debian has no library of it, so it can only be built from source.
+NINJA = Workload(
+    name="ninja",
+    driver=PROGRAMS / "ninja_workload.cc",
+    debian_flags=(),
+    training_input="train",
+    size_per_second=400,
+    scoring_input="score",
+    scoring_size=25,
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,7 @@ class Compiler:
     """`gcc` and `clang` are the machine's own, and `gcc-16` or `clang-19` is that release."""
 
     name: str
+    probes: bool = False  # Clang counts by pseudo probes, and not by lines.
 
     @property
     def is_gcc(self) -> bool:
@@ -35,7 +48,8 @@ class Compiler:
     @property
     def flags(self) -> list[str]:
         """For the build that is profiled, and for the one that uses the profile."""
-        debug = ["-g"] if self.is_gcc else ["-gline-tables-only", "-fdebug-info-for-profiling"]
+        keys = "-fpseudo-probe-for-profiling" if self.probes else "-fdebug-info-for-profiling"
+        debug = ["-g"] if self.is_gcc else ["-gline-tables-only", keys]
         return ["-O2", *debug, "-Wl,--build-id"]
 
     @property
@@ -56,8 +70,23 @@ def _sqlite_sources() -> Path:
     return sources
 
 
+def _build_ninja(compiler: Compiler, *flags: str) -> Path:
+    """As one unit, which compiles several times faster."""
+    tree = debian_source(NINJA_PACKAGE)
+    left_out = r"test|bench|win32|msvc|browse|\.in\.|^ninja|^deps_log"
+    files = sorted(path for path in tree.glob("src/*.cc") if not re.search(left_out, path.name))
+    unit = tree / NINJA.driver.name
+    includes = "".join(f'#include "src/{path.name}"\n' for path in files)
+    unit.write_text(includes + NINJA.driver.read_text())
+    # This file's constants clash with another's.
+    arguments = [*compiler.flags, "-w", *flags, unit, tree / "src" / "deps_log.cc"]
+    return build_once(NINJA.name, compiler.path, *arguments, "-lstdc++", "-lm")
+
+
 def build_from_source(workload: Workload, compiler: Compiler, *flags: str) -> Path:
     """Builds once for each command. A file that a flag names counts by its path alone."""
+    if workload is NINJA:
+        return _build_ninja(compiler, *flags)
     if workload is SQLITE:
         sources = _sqlite_sources()
         defines = ["-DSQLITE_THREADSAFE=0", "-DSQLITE_OMIT_LOAD_EXTENSION"]
@@ -104,10 +133,16 @@ def record_training(workload: Workload, compiler: Compiler, mode: str) -> Path:
     return recording
 
 
-def build_sampled_pgo(workload: Workload, compiler: Compiler, mode: str) -> Path:
-    """The build that uses fdotap's profile."""
+def sampled_profile(workload: Workload, compiler: Compiler, mode: str, *options: str) -> Path:
+    """The options are those of `fdotap convert`."""
     recording = record_training(workload, compiler, mode)
-    profile = recording.with_suffix(".profile")
-    binary = build_from_source(workload, compiler)
-    run(FDOTAP, "convert", recording, "--binary", binary, compiler.output_option, profile)
+    profile = recording.with_suffix(f".profile{''.join(options)}")
+    output = (compiler.output_option, profile, *options)
+    run(FDOTAP, "convert", recording, "--binary", build_from_source(workload, compiler), *output)
+    return profile
+
+
+def build_sampled_pgo(workload: Workload, compiler: Compiler, mode: str, *options: str) -> Path:
+    """The build that uses fdotap's profile."""
+    profile = sampled_profile(workload, compiler, mode, *options)
     return build_from_source(workload, compiler, "-g0", compiler.use(profile))

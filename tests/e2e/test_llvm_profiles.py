@@ -210,7 +210,6 @@ def test_symbol_list_spares_code_that_ran_without_debug_information():
 @pytest.mark.parametrize(
     "flags, message",
     [
-        (("-fno-debug-info-for-profiling", "-fpseudo-probe-for-profiling"), "not supported yet"),
         (("-fno-debug-info-for-profiling",), "-fdebug-info-for-profiling"),
         (("-g0",), "-g"),
     ],

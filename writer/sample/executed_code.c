@@ -1,9 +1,10 @@
 #include "writer/sample/executed_code.h"
-#include "symbolizer/language.h"
 
 #include "core/log.h"
 #include "core/numbers.h"
 #include "core/sorted.h"
+#include "symbolizer/language.h"
+#include "symbolizer/pseudo_probes.h"
 #include "symbolizer/symbol_table.h"
 #include "writer/binary_choice.h"
 #include "writer/sample/options.h"
@@ -21,6 +22,8 @@ static void executed_code_free(executed_code *code) {
     g_array_unref(code->addresses);
     g_array_unref(code->instructions);
     g_array_unref(code->branches);
+    g_clear_pointer(&code->contexts, context_profile_free);
+    g_free(code->stretches);
     g_free(code);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(executed_code, executed_code_free)
@@ -36,16 +39,6 @@ static fdotap_error *refuse_stale_bolt_output(const elf_file *binary) {
                                      "%s: llvm-bolt moved its code without its debug information",
                                      binary->path),
                            "profile the binary from before llvm-bolt, or give llvm-bolt -%s", flag);
-}
-
-static fdotap_error *refuse_pseudo_probes(const elf_file *file, const char *path) {
-    if (!elf_file_section(file, ".pseudo_probe", NULL) &&
-        !elf_file_section(file, ".pseudo_probe_desc", NULL))
-        return NULL;
-    return error_with_hint(
-        error_new(FDOTAP_ERR_UNSUPPORTED,
-                  "%s: built with pseudo-probes, which are not supported yet", path),
-        "build with -fdebug-info-for-profiling instead of -fpseudo-probe-for-profiling");
 }
 
 static bool has_symbol(const elf_file *file, const char *name) {
@@ -64,13 +57,35 @@ static fdotap_error *open_binary(const writer_job *job, executed_code *code) {
                                   .package = writer_job_option(job, OPTION_DWP)};
     TRY(debug_info_open(job->binary, &search, &code->debug));
     const elf_file *symbol_file = debug_info_symbol_file(code->debug);
-    TRY(refuse_pseudo_probes(job->binary, code->path));
-    TRY(refuse_pseudo_probes(symbol_file, code->path));
+    code->has_probes = pseudo_probes_are_in(job->binary) || pseudo_probes_are_in(symbol_file);
     TRY(refuse_stale_bolt_output(job->binary));
     TRY(debug_info_require(code->debug));
     code->symbols = symbols_load(job->binary, symbol_file->elf);
     code->is_flow_sensitive = has_symbol(symbol_file, "__llvm_fs_discriminator__");
     return NULL;
+}
+
+static void relocate_counts(const writer_job *job, context_count_array *counts) {
+    const struct table_weight *weight = &job->recorded->branch_weight;
+    double scale = table_weight_scale(weight, weight);
+    for (guint i = 0; i < counts->count; i++) {
+        struct context_count *row = &counts->items[i];
+        row->from = writer_job_address(job, row->from);
+        row->to = writer_job_address(job, row->to);
+        row->count = scale == 1 ? row->count : scale_count(row->count, scale);
+    }
+}
+
+static context_profile *load_contexts(const writer_job *job) {
+    context_profile *recorded = context_profile_new(job->recorded);
+    for (guint i = 1; i < recorded->contexts->count; i++) {
+        // The call may be the last instruction of its segment.
+        uint64_t *after_call = &recorded->contexts->items[i].return_offset;
+        *after_call = writer_job_address(job, *after_call - 1) + 1;
+    }
+    relocate_counts(job, recorded->ranges);
+    relocate_counts(job, recorded->branches);
+    return recorded;
 }
 
 // NO_INSTRUCTION if there is none.
@@ -82,6 +97,15 @@ static uint32_t last_at_or_before(const executed_code *code, uint64_t address) {
 uint32_t executed_code_find(const executed_code *code, uint64_t address) {
     uint32_t index = last_at_or_before(code, address);
     return index != NO_INSTRUCTION && address_at(code, index) == address ? index : NO_INSTRUCTION;
+}
+
+uint32_t executed_code_call_before(const executed_code *code, uint64_t address) {
+    uint32_t index = last_at_or_before(code, address - 1);
+    if (index == NO_INSTRUCTION)
+        return NO_INSTRUCTION;
+    const struct counted_instruction *call = instruction_at(code, index);
+    bool returns_there = address_at(code, index) + call->length == address;
+    return call->kind == INSTRUCTION_CALL && returns_there ? index : NO_INSTRUCTION;
 }
 
 struct direct_jump {
@@ -145,7 +169,7 @@ static fdotap_error *decode_ranges(const writer_job *job, executed_code *code,
 
 static fdotap_error *decode_functions(const writer_job *job, executed_code *code) {
     g_autoptr(GArray) ranges = NULL;
-    TRY(sampled_functions_find(job, code->debug, code->symbols, &ranges));
+    TRY(sampled_functions_find(job, code->contexts, code->debug, code->symbols, &ranges));
     TRY(decode_ranges(job, code, ranges));
     return sampled_functions_complete(ranges, code->stacks) ? decode_ranges(job, code, ranges)
                                                             : NULL;
@@ -165,6 +189,11 @@ static uint32_t *number_stretches(const executed_code *code) {
     return stretches;
 }
 
+bool executed_code_runs_straight(const executed_code *code, uint32_t first, uint32_t last) {
+    return last != NO_INSTRUCTION && first <= last &&
+           code->stretches[first] == code->stretches[last];
+}
+
 static void add_branch(executed_code *code, struct counted_branch branch) {
     if (branch.source != NO_INSTRUCTION && is_jump(instruction_at(code, branch.source)))
         instruction_at(code, branch.target)->starts_block = true;
@@ -179,7 +208,7 @@ static void add_branch(executed_code *code, struct counted_branch branch) {
 
 static void count_branches(const writer_job *job, executed_code *code) {
     size_t count = code->instructions->len;
-    g_autofree uint32_t *stretches = number_stretches(code);
+    code->stretches = number_stretches(code);
     g_autofree __int128 *changes = g_new0(__int128, count + 1);
     double all_ranges = 0, bad_ranges = 0;
     for (guint i = 0; i < job->branches->len; i++) {
@@ -198,7 +227,7 @@ static void count_branches(const writer_job *job, executed_code *code) {
         if (is_given)
             last = last_at_or_before(code, row->next_source);
         if (last == NO_INSTRUCTION || last < target ||
-            (!is_given && stretches[last] != stretches[target])) {
+            (!is_given && !executed_code_runs_straight(code, target, last))) {
             bad_ranges += (double)row->count;
             continue;
         }
@@ -256,6 +285,8 @@ static fdotap_error *check_coverage(const executed_code *code, const elf_file *b
         return error_with_hint(
             error_new(FDOTAP_ERR_NO_SAMPLES, "%s: no samples fall in its functions", code->path),
             "record for longer, and check with `fdotap report` that this binary ran");
+    if (code->has_probes)
+        return NULL;
     if (located == 0)
         return error_with_hint(error_new(FDOTAP_ERR_NO_SYMBOLS,
                                          "%s: the code that ran has no debug information",
@@ -272,11 +303,14 @@ static fdotap_error *analyze(writer_job *job, void **ret) {
     g_autoptr(executed_code) code = g_new(executed_code, 1);
     *code = (executed_code){
         .path = job->binary->path,
+        .binary = job->binary,
         .addresses = g_array_new(false, false, sizeof(uint64_t)),
         .instructions = g_array_new(false, false, sizeof(struct counted_instruction)),
         .branches = g_array_new(false, false, sizeof(struct counted_branch)),
     };
     TRY(open_binary(job, code));
+    if (code->has_probes && job->branches->len && stack_contexts_size(&job->recorded->contexts))
+        code->contexts = load_contexts(job);
     TRY(decode_functions(job, code));
     if (job->branches->len)
         count_branches(job, code);

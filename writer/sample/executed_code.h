@@ -5,6 +5,7 @@
 // share its name but for a suffix, since a count of zero is worth as much as any other.
 #pragma once
 
+#include "core/stack_contexts.h"
 #include "symbolizer/inline_stacks.h"
 #include "symbolizer/instructions.h"
 #include "symbolizer/symbols.h"
@@ -34,13 +35,19 @@ struct counted_branch {
 
 typedef struct executed_code {
     const char *path; // Of the binary.
+    const elf_file *binary;
     debug_info *debug;
     symbols *symbols;
     // These three run in parallel, by ascending address.
     GArray *addresses;    // uint64_t
     GArray *instructions; // struct counted_instruction
     inline_stacks *stacks;
-    GArray *branches;       // struct counted_branch, by source and target.
+    GArray *branches;    // struct counted_branch, by source and target.
+    uint32_t *stretches; // For executed_code_runs_straight. NULL without branches.
+    // The branches again, by calling context and at link-time addresses. NULL unless the binary has
+    // probes and the recording has stacks.
+    context_profile *contexts;
+    bool has_probes;
     bool is_estimated;      // From plain samples: there are no branches.
     bool is_flow_sensitive; // Built with LLVM's -enable-fs-discriminator.
 } executed_code;
@@ -66,6 +73,13 @@ static inline const struct inline_scope *function_at(const executed_code *code, 
 
 // The index of the instruction that starts at the address, or NO_INSTRUCTION.
 uint32_t executed_code_find(const executed_code *code, uint64_t address);
+
+// The call that returns to the address, or NO_INSTRUCTION.
+uint32_t executed_code_call_before(const executed_code *code, uint64_t address);
+
+// Whether control can run from one instruction to the other without a taken branch. Either may be
+// NO_INSTRUCTION.
+bool executed_code_runs_straight(const executed_code *code, uint32_t first, uint32_t last);
 
 // For plain samples: how often the function that starts at `entry` was called.
 uint64_t executed_code_estimate_calls(const executed_code *code, uint32_t entry);

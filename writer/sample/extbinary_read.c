@@ -303,7 +303,11 @@ fdotap_error *extbinary_read(const void *data, size_t size, sample_profile **ret
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     g_autoptr(GPtrArray) contexts = g_ptr_array_new();
     struct reader reader = {
-        .profile = profile, .names = names, .contexts = contexts, .whole = magic == EXTBINARY_MAGIC ? "section" : "file",};
+        .profile = profile,
+        .names = names,
+        .contexts = contexts,
+        .whole = magic == EXTBINARY_MAGIC ? "section" : "file",
+    };
     if (magic == EXTBINARY_MAGIC) {
         TRY(read_sections(&reader, &c));
     } else {

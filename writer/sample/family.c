@@ -1,9 +1,11 @@
 #include "writer/family.h"
 
 #include "core/log.h"
+#include "symbolizer/pseudo_probes.h"
 #include "writer/evidence.h"
 #include "writer/sample/gcc_lines.h"
 #include "writer/sample/options.h"
+#include "writer/sample/probes/recipe.h"
 #include "writer/sample/readers.h"
 #include "writer/sample/recipes.h"
 
@@ -69,6 +71,11 @@ static fdotap_error *check_gcov_version(const char *text) {
 
 static fdotap_error *write_gcov(writer_job *job, FILE *out) {
     const executed_code *code;
+    if (pseudo_probes_are_in(job->binary))
+        return error_with_hint(error_new(FDOTAP_ERR_UNSUPPORTED,
+                                         "%s: its pseudo probes do not fit a gcov file",
+                                         job->binary->path),
+                               "use --" OUTPUT_LLVM);
     TRY(executed_code_of(job, &code));
     const char *asked = writer_job_option(job, OPTION_GCOV_VERSION);
     uint32_t natural = gcov_version_read_by(main_producer(code));
@@ -93,11 +100,12 @@ static fdotap_error *write_gcov(writer_job *job, FILE *out) {
                  code->path);
 
     g_autoptr(sample_profile) profile = NULL;
-    if (natural == GCOV_VERSION_LLVM && version == natural)
-        profile = llvm_profile_of(code, (struct llvm_recipe){0},
-                                  (struct sample_encoding){SAMPLE_GCOV, version});
-    else
+    if (natural == GCOV_VERSION_LLVM && version == natural) {
+        profile = llvm_profile_of(code, (struct sample_encoding){SAMPLE_GCOV, version});
+        llvm_profile_finish(profile, (struct llvm_recipe){0});
+    } else {
         profile = gcc_profile_of(code, version);
+    }
     return write_profile(profile, code, out);
 }
 
@@ -117,6 +125,45 @@ static bool wants_symbol_list(const writer_job *job, const executed_code *code) 
     return false;
 }
 
+static bool parse_context_use(const char *text, enum context_use *ret) {
+    static const char *const names[] = {
+        [CONTEXTS_INLINED] = LLVM_CONTEXTS_INLINED,
+        [CONTEXTS_ALL] = LLVM_CONTEXTS_ALL,
+        [CONTEXTS_NONE] = LLVM_CONTEXTS_NONE,
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        if (g_ascii_strcasecmp(text, names[i]) == 0) {
+            *ret = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static fdotap_error *check_context_use(const char *text) {
+    enum context_use use;
+    if (parse_context_use(text, &use))
+        return NULL;
+    return error_with_hint(error_new(FDOTAP_ERR_USAGE, "'%s' is not a choice of contexts", text),
+                           "use inlined, all or none");
+}
+
+static fdotap_error *make_llvm_profile(const writer_job *job, const executed_code *code,
+                                       struct sample_encoding encoding, sample_profile **ret) {
+    const char *asked = writer_job_option(job, OPTION_LLVM_CONTEXTS);
+    enum context_use use = CONTEXTS_INLINED;
+    if (asked)
+        parse_context_use(asked, &use);
+    if (asked && use != CONTEXTS_NONE && !code->contexts)
+        log_warning("%s: the profile has no calling contexts, which need %s", code->path,
+                    code->has_probes ? "a recording of branches with their call stacks"
+                                     : "a build with -fpseudo-probe-for-profiling");
+    if (code->has_probes)
+        return probe_profile_of(code, use, encoding, ret);
+    *ret = llvm_profile_of(code, encoding);
+    return NULL;
+}
+
 static fdotap_error *write_llvm_as(writer_job *job, struct sample_encoding encoding, FILE *out) {
     const executed_code *code;
     TRY(executed_code_of(job, &code));
@@ -124,7 +171,9 @@ static fdotap_error *write_llvm_as(writer_job *job, struct sample_encoding encod
         .sums_totals = writer_job_option(job, OPTION_LLVM_SUM_TOTALS),
         .trims_cold = writer_job_option(job, OPTION_LLVM_TRIM_COLD),
     };
-    g_autoptr(sample_profile) profile = llvm_profile_of(code, recipe, encoding);
+    g_autoptr(sample_profile) profile = NULL;
+    TRY(make_llvm_profile(job, code, encoding, &profile));
+    llvm_profile_finish(profile, recipe);
     if (encoding.format == SAMPLE_LLVM_EXTBINARY && !encoding.partial &&
         wants_symbol_list(job, code))
         llvm_profile_list_symbols(profile, code);
@@ -161,6 +210,10 @@ static const struct format_option options[] = {
      "1 for GCC 5 to 11, 2 for GCC 12 to 15, 3 for GCC 16 (default: what the binary's compiler "
      "reads)",
      check_gcov_version},
+    {OPTION_LLVM_CONTEXTS, "inlined|all|none",
+     "For a binary with pseudo probes: the calling contexts to keep (default: those that Clang "
+     "should inline, if the recording has stacks)",
+     check_context_use},
     {OPTION_LLVM_MD5, NULL, "With --llvm: store hashes instead of names"},
     {OPTION_LLVM_COMPRESS, NULL, "With --llvm: compress the sections"},
     {OPTION_LLVM_PARTIAL, NULL, "With --llvm: say that code without samples need not be cold"},

@@ -9,7 +9,7 @@ bool llvm_text_recognizes(const uint8_t *head, size_t size);
 fdotap_error *llvm_text_read(const void *data, size_t size, sample_profile **ret);
 void llvm_text_write(const sample_profile *profile, GString *out);
 void llvm_text_write_function(const sample_profile *profile, const struct sample_node *function,
- GString *out);
+                              GString *out);
 
 bool extbinary_recognizes(const uint8_t *head, size_t size);
 fdotap_error *extbinary_read(const void *data, size_t size, sample_profile **ret);

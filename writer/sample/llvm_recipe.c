@@ -223,29 +223,18 @@ static void count_resumptions_as_entries(struct sample_node *coroutine) {
     }
 }
 
-// A call is recorded once more often than the code before it, at the old end of a branch stack.
-static void raise_records_to_calls(struct sample_node *function) {
-    for (uint32_t i = 0, call = 0; i < function->record_count; i++) {
-        struct sample_record *record = &function->records[i];
-        uint64_t sum = 0;
-        for (uint32_t left = sample_node_calls_at(function, call, record->place); left; left--)
-            sum = saturating_add(sum, function->calls[call++].count);
-        record->count = MAX(record->count, sum);
-    }
-}
-
 // Every unit has initializers with these names, and no two are alike.
-static bool is_ambiguous(const struct sample_node *node, unsigned depth, void *context) {
-    return !*node->name || g_str_has_prefix(node->name, "__cxx_global_var_init") ||
-           g_str_has_prefix(node->name, "__tls_init");
+static bool is_ambiguous(const struct sample_node *node, unsigned depth, void *profile) {
+    const char *name = sample_node_function(profile, node);
+    return !*name || g_str_has_prefix(name, "__cxx_global_var_init") ||
+           g_str_has_prefix(name, "__tls_init");
 }
 
 static bool is_below(const struct sample_node *node, unsigned depth, void *threshold) {
     return depth == 0 && node->total < *(uint64_t *)threshold;
 }
 
-sample_profile *llvm_profile_of(const executed_code *code, struct llvm_recipe recipe,
-                                struct sample_encoding encoding) {
+sample_profile *llvm_profile_of(const executed_code *code, struct sample_encoding encoding) {
     encoding.flow_sensitive = code->is_flow_sensitive;
     sample_profile *profile = sample_profile_new(encoding);
     g_autofree struct sample_node **nodes = g_new0(struct sample_node *, code->stacks->scope_count);
@@ -260,18 +249,21 @@ sample_profile *llvm_profile_of(const executed_code *code, struct llvm_recipe re
     sample_node_normalize(&profile->top, RECORDS_KEEP_LARGEST);
     for (uint32_t i = 0; i < profile->top.child_count; i++) {
         struct sample_node *function = profile->top.children[i];
-        raise_records_to_calls(function);
+        sample_node_raise_records_to_calls(function);
         if (g_hash_table_contains(coroutines, function->name))
             count_resumptions_as_entries(function);
     }
+    return profile;
+}
+
+void llvm_profile_finish(sample_profile *profile, struct llvm_recipe recipe) {
     if (recipe.sums_totals)
         sample_node_sum_totals(&profile->top);
     if (recipe.trims_cold) {
         struct count_summary counts = sample_profile_summarize(profile).records;
         sample_node_remove(&profile->top, is_below, &counts.cutoffs[SUMMARY_CUTOFFS - 1].min_count);
     }
-    sample_node_remove(&profile->top, is_ambiguous, NULL);
-    return profile;
+    sample_node_remove(&profile->top, is_ambiguous, profile);
 }
 
 static bool has_function(const sample_profile *profile, const char *symbol) {

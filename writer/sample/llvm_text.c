@@ -264,7 +264,8 @@ static void put_name(GString *out, const char *name, enum name_use use) {
     if (!*name)
         g_string_append(out, "\\x00");
     for (const char *c = name; *c; c++) {
-        bool misleads = c == name && use != NAME_OF_CONTEXT && (strchr(" #[!:", *c) || (g_ascii_isdigit(*c) && !is_hash));
+        bool misleads = c == name && use != NAME_OF_CONTEXT &&
+                        (strchr(" #[!:", *c) || (g_ascii_isdigit(*c) && !is_hash));
         if (misleads || g_ascii_iscntrl(*c) || (is_target && *c == ':' && g_ascii_isdigit(c[1])))
             g_string_append_printf(out, "\\x%02x", *c);
         else

@@ -1,6 +1,7 @@
 #include "writer/sample/profile.h"
 
 #include "core/numbers.h"
+#include "core/sorted.h"
 #include "writer/sample/context_names.h"
 
 #include <stdlib.h>
@@ -208,6 +209,49 @@ uint32_t sample_node_calls_at(const struct sample_node *node, uint32_t first, ui
     while (end < node->call_count && node->calls[end].place == place)
         end++;
     return end - first;
+}
+
+const struct sample_call *sample_node_find_call(const struct sample_node *node, uint64_t place,
+                                                const char *target) {
+    struct sample_call key = {.place = place, .target = target};
+    return node->call_count
+               ? bsearch(&key, node->calls, node->call_count, sizeof key, compare_calls)
+               : NULL;
+}
+
+static void remove_calls(struct sample_node *node, uint32_t first, uint32_t count) {
+    node->call_count -= count;
+    for (uint32_t i = first; i < node->call_count; i++)
+        node->calls[i] = node->calls[i + count];
+}
+
+void sample_node_remove_call(struct sample_node *node, uint64_t place, const char *target) {
+    struct sample_record *record = FIND_SORTED(node->records, node->record_count, .place, place);
+    if (!record)
+        return;
+    const struct sample_call *call = sample_node_find_call(node, place, target);
+    if (call) {
+        uint64_t count = MIN(call->count, record->count);
+        record->count -= count;
+        node->total -= MIN(count, node->total);
+        remove_calls(node, call - node->calls, 1);
+    }
+    if (record->count)
+        return;
+    uint32_t first_call = COUNT_BELOW(node->calls, node->call_count, .place, place);
+    remove_calls(node, first_call, sample_node_calls_at(node, first_call, place));
+    node->record_count--;
+    memmove(record, record + 1, (node->records + node->record_count - record) * sizeof *record);
+}
+
+void sample_node_raise_records_to_calls(struct sample_node *function) {
+    for (uint32_t i = 0, call = 0; i < function->record_count; i++) {
+        struct sample_record *record = &function->records[i];
+        uint64_t sum = 0;
+        for (uint32_t left = sample_node_calls_at(function, call, record->place); left; left--)
+            sum = saturating_add(sum, function->calls[call++].count);
+        record->count = MAX(record->count, sum);
+    }
 }
 
 static void remove_below(struct sample_node *node, unsigned depth, sample_node_filter *unwanted,

@@ -116,6 +116,17 @@ struct sample_node *sample_node_find(const struct sample_node *node, uint64_t pl
 // The number of calls at `place`, counted from index `first` on.
 uint32_t sample_node_calls_at(const struct sample_node *node, uint32_t first, uint64_t place);
 
+// NULL if there is no such call.
+const struct sample_call *sample_node_find_call(const struct sample_node *node, uint64_t place,
+                                                const char *target);
+
+// Takes a call out of its place's count and the node's total. A place with nothing left goes.
+void sample_node_remove_call(struct sample_node *node, uint64_t place, const char *target);
+
+// A call is recorded once more often than the code before it, at the old end of a branch stack.
+// This raises each record to the sum of its calls.
+void sample_node_raise_records_to_calls(struct sample_node *function);
+
 // Removes the nodes below `node`, at any depth, that `unwanted` picks. Totals stay.
 typedef bool sample_node_filter(const struct sample_node *node, unsigned depth, void *context);
 void sample_node_remove(struct sample_node *node, sample_node_filter *unwanted, void *context);

@@ -29,10 +29,10 @@ static char *describe(const sample_profile *profile) {
     if (encoding->format == SAMPLE_LLVM_TEXT)
         return g_strconcat("LLVM sample profile, text", probes, contexts, NULL);
     if (encoding->format == SAMPLE_LLVM_EXTBINARY)
-        return g_strconcat("LLVM sample profile, extbinary", probes, contexts, encoding->md5 ? ", MD5 names" : "",
-                           encoding->flow_sensitive ? ", flow-sensitive" : "",
-                           encoding->partial ? ", partial" : "",
-                           encoding->compressed ? ", compressed" : "", NULL);
+        return g_strconcat(
+            "LLVM sample profile, extbinary", probes, contexts, encoding->md5 ? ", MD5 names" : "",
+            encoding->flow_sensitive ? ", flow-sensitive" : "",
+            encoding->partial ? ", partial" : "", encoding->compressed ? ", compressed" : "", NULL);
     if (encoding->gcov_version == GCOV_VERSION_LLVM)
         return g_strdup("AutoFDO gcov, version llvm");
     return g_strdup_printf("AutoFDO gcov, version %" PRIu32, encoding->gcov_version);
@@ -41,7 +41,8 @@ static char *describe(const sample_profile *profile) {
 // Text does not say whether it is flow-sensitive.
 static fdotap_error *check_compatible(const sample_profile *sum, const sample_profile *next) {
     const struct sample_encoding *a = &sum->encoding, *b = &next->encoding;
-    if (a->gcov_version == b->gcov_version && a->md5 == b->md5 && a->probes == b->probes && a->contexts == b->contexts &&
+    if (a->gcov_version == b->gcov_version && a->md5 == b->md5 && a->probes == b->probes &&
+        a->contexts == b->contexts &&
         (a->format != SAMPLE_LLVM_EXTBINARY || b->format != SAMPLE_LLVM_EXTBINARY ||
          a->flow_sensitive == b->flow_sensitive))
         return NULL;
@@ -246,6 +247,11 @@ static fdotap_error *each_count(void *opaque, profile_count_fn *visit, void *con
     return NULL;
 }
 
+static bool places_agree(const void *left, const void *right) {
+    const sample_profile *a = left, *b = right;
+    return a->encoding.probes == b->encoding.probes;
+}
+
 static void free_profile(void *pointer) {
     sample_profile_free(pointer);
 }
@@ -262,6 +268,7 @@ static void free_profile(void *pointer) {
         .each_count = each_count,                                                                  \
         .free = free_profile,                                                                      \
         .free_sum = free_profile,                                                                  \
+        .places_agree = places_agree,                                                              \
         .absorb = absorb_sum,                                                                      \
     }
 

@@ -11,8 +11,10 @@ struct llvm_recipe {
 };
 
 // For Clang and rustc: the counts that llvm-profgen makes.
-sample_profile *llvm_profile_of(const executed_code *code, struct llvm_recipe recipe,
-                                struct sample_encoding encoding);
+sample_profile *llvm_profile_of(const executed_code *code, struct sample_encoding encoding);
+
+// The last step for such a profile, and for one of probes.
+void llvm_profile_finish(sample_profile *profile, struct llvm_recipe recipe);
 
 // Lists the binary's functions, so that Clang can tell one that never ran from a new one.
 void llvm_profile_list_symbols(sample_profile *profile, const executed_code *code);

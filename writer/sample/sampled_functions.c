@@ -77,8 +77,8 @@ static void join_overlaps(GArray *ranges) {
     g_array_set_size(ranges, kept);
 }
 
-fdotap_error *sampled_functions_find(const writer_job *job, debug_info *debug, const symbols *index,
-                                     GArray **ret) {
+fdotap_error *sampled_functions_find(const writer_job *job, const context_profile *contexts,
+                                     debug_info *debug, const symbols *index, GArray **ret) {
     size_t count;
     const struct symbol *functions = symbols_functions(index, &count);
     g_autofree bool *is_sampled = g_new0(bool, count);
@@ -90,6 +90,8 @@ fdotap_error *sampled_functions_find(const writer_job *job, debug_info *debug, c
     }
     for (guint i = 0; !job->branches->len && i < job->ips->len; i++)
         touch(&search, g_array_index(job->ips, struct ip_count, i).address);
+    for (guint i = 1; contexts && i < contexts->contexts->count; i++)
+        touch(&search, contexts->contexts->items[i].return_offset - 1);
 
     g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct code_range));
     add_symbol_ranges(&search, ranges);
