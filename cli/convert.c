@@ -97,8 +97,9 @@ fdotap_error *command_convert(int argc, char **argv, int *ret_status) {
     TRY(converter_check(converter));
 
     g_autoptr(fdotap_recording) sum = NULL;
-    TRY(recording_sum_of_paths((const char *const *)arguments.inputs,
-                               (const char *const *)selector->pdata, &sum));
+    struct sum_options how = {.selector = (const char *const *)selector->pdata,
+                              .binary = converter_option(converter, OPTION_BINARY)};
+    TRY(recording_sum_of_paths((const char *const *)arguments.inputs, &how, &sum));
     struct all_binaries_request request = {.directory = arguments.directory,
                                            .min_samples = arguments.min_samples,
                                            .needs_each_service = selector->len > 0};

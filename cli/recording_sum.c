@@ -69,7 +69,7 @@ static fdotap_error *add_input(struct work *work, const struct weighted_input *f
         return NULL;
     }
     g_autoptr(fdotap_recording) recording = NULL;
-    TRY(recording_load_labelled(in, &recording));
+    TRY(recording_load_labelled(in, options->binary, &recording));
     if (!selector_is_empty(options->selector)) {
         note_labels(work, recording);
         if (recording_select(recording, options->selector))
@@ -163,12 +163,11 @@ fdotap_error *recording_sum(const struct weighted_input *inputs, size_t count,
     return collect(&work, ret);
 }
 
-fdotap_error *recording_sum_of_paths(const char *const *paths, const char *const *selector,
+fdotap_error *recording_sum_of_paths(const char *const *paths, const struct sum_options *options,
                                      fdotap_recording **ret) {
     g_autoptr(merge_inputs) inputs = merge_inputs_create();
     for (; *paths; paths++)
         merge_inputs_put(inputs, *paths, 1);
     struct sum_counts counts;
-    return recording_sum(inputs->items, inputs->count, &(struct sum_options){.selector = selector},
-                         ret, &counts);
+    return recording_sum(inputs->items, inputs->count, options, ret, &counts);
 }

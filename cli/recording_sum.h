@@ -7,6 +7,7 @@
 
 struct sum_options {
     const char *const *selector;
+    const char *binary;    // Of --binary, or NULL.
     bool skips_corrupt;    // Warn of an input that cannot be read, and go on.
     bool skips_duplicates; // Files with the same contents count once.
     bool allows_no_match;  // Else it is an error if the selector leaves no counts.
@@ -23,5 +24,5 @@ fdotap_error *recording_sum(const struct weighted_input *inputs, size_t count,
                             struct sum_counts *ret_counts);
 
 // For commands that take their inputs as they are named: a NULL-ended list.
-fdotap_error *recording_sum_of_paths(const char *const *paths, const char *const *selector,
+fdotap_error *recording_sum_of_paths(const char *const *paths, const struct sum_options *options,
                                      fdotap_recording **ret);

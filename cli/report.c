@@ -106,8 +106,9 @@ fdotap_error *command_report(int argc, char **argv, int *ret_status) {
     parse_arguments(&parser, argc, argv, 0, &arguments);
 
     g_autoptr(fdotap_recording) recording = NULL;
-    TRY(recording_sum_of_paths((const char *const[]){arguments.path, NULL},
-                               (const char *const *)selector->pdata, &recording));
+    struct sum_options how = {.selector = (const char *const *)selector->pdata,
+                              .binary = g_hash_table_lookup(choice, OPTION_BINARY)};
+    TRY(recording_sum_of_paths((const char *const[]){arguments.path, NULL}, &how, &recording));
     g_autoptr(report) found = NULL;
     TRY(report_new(recording, choice, arguments.view.rows, &found));
     if (arguments.page)

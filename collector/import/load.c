@@ -9,9 +9,9 @@ bool recording_input_recognized(const input *in) {
     return recording_file_recognizes(in->head, in->head_size) || perf_data_recognizes(in);
 }
 
-fdotap_error *recording_load_labelled(input *in, fdotap_recording **ret) {
+fdotap_error *recording_load_labelled(input *in, const char *binary, fdotap_recording **ret) {
     if (perf_data_recognizes(in))
-        return perf_data_load(in, NULL, ret);
+        return perf_data_load(in, &(struct perf_data_filter){.binary = binary}, ret);
     if (!recording_input_recognized(in))
         return error_with_hint(error_new(FDOTAP_ERR_BAD_MAGIC,
                                          "%s: neither a recording nor a perf.data file", in->name),
@@ -28,7 +28,7 @@ fdotap_error *recording_load_labelled(input *in, fdotap_recording **ret) {
 }
 
 fdotap_error *recording_load_input(input *in, fdotap_recording **ret) {
-    TRY(recording_load_labelled(in, ret));
+    TRY(recording_load_labelled(in, NULL, ret));
     recording_flatten(*ret);
     return NULL;
 }
@@ -36,5 +36,5 @@ fdotap_error *recording_load_input(input *in, fdotap_recording **ret) {
 fdotap_error *fdotap_recording_load(const char *path, fdotap_recording **ret) {
     g_autoptr(input) in = NULL;
     TRY(input_open(path, &in));
-    return recording_load_labelled(in, ret);
+    return recording_load_labelled(in, NULL, ret);
 }

@@ -6,7 +6,8 @@
 
 bool recording_input_recognized(const input *in);
 
-fdotap_error *recording_load_labelled(input *in, fdotap_recording **ret);
+// `binary` may be NULL. It helps to unwind the stacks of perf.data if the file that ran has moved.
+fdotap_error *recording_load_labelled(input *in, const char *binary, fdotap_recording **ret);
 
 // The same, with all labelled parts added up.
 fdotap_error *recording_load_input(input *in, fdotap_recording **ret);
