@@ -24,20 +24,18 @@ static const char *const fate_names[FATES] = {"published", "thin", "failed"};
 typedef struct draft {
     const struct publication *request;
     struct profile_plan plan;
-    GPtrArray *fit;                       // program_profiles: those that may be published.
+    GPtrArray *fit;                    // program_profiles: those that may be published.
+    const struct program_builds *main; // Its fate is the service's.
+    enum fate fate;
+    fdotap_error *reason;                 // Unless it is published.
     const struct recorded_binary *judged; // What the verdict and the page are for.
-    uint128 cycles[FATES];                // Of the programs, by their fate.
-    bool has_executable[FATES];
-    fdotap_error
-        *reasons[FATES]; // Of the busiest executable of each fate or, without one, library.
     json_t *programs;
 } draft;
 
 static void draft_clear(draft *self) {
     g_ptr_array_unref(self->fit);
     g_hash_table_unref(self->plan.done);
-    for (size_t i = 0; i < FATES; i++)
-        fdotap_error_free(self->reasons[i]);
+    fdotap_error_free(self->reason);
     json_decref(self->programs);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(draft, draft_clear)
@@ -96,33 +94,26 @@ static fdotap_error *add_program(draft *self, const struct program_builds *progr
     if (reason)
         fate = reason->code == FDOTAP_ERR_NO_SAMPLES ? THIN : FAILED;
     json_array_append_new(self->programs, program_to_json(program, profiles, fate, reason));
-    bool is_first = !self->reasons[fate] && (fate != PUBLISHED || !self->judged);
-    bool leads = is_first || (program->is_executable && !self->has_executable[fate]);
-    self->cycles[fate] = wide_add(self->cycles[fate], program->cycles);
-    self->has_executable[fate] |= program->is_executable;
-    if (leads && reason) {
-        fdotap_error_free(self->reasons[fate]);
-        self->reasons[fate] = error_in(g_steal_pointer(&reason), "%s", program->name);
-    }
-    if (leads && fate == PUBLISHED)
+    if (program == self->main) {
+        self->fate = fate;
+        self->reason = error_in(g_steal_pointer(&reason), "%s", program->name);
         self->judged = profiles->best;
+    }
     if (fate == PUBLISHED)
         g_ptr_array_add(self->fit, g_steal_pointer(&profiles));
     return NULL;
 }
 
-// The C library's profile alone is no result for a service, but that of a library which does most
-// of its work may be, if no executable has failed.
-static enum fate fate_of(const draft *self) {
-    if (self->has_executable[PUBLISHED])
-        return PUBLISHED;
-    if (self->has_executable[FAILED])
-        return FAILED;
-    enum fate most = self->cycles[FAILED] > self->cycles[THIN] ? FAILED : THIN;
-    if (self->judged &&
-        self->cycles[PUBLISHED] > wide_add(self->cycles[THIN], self->cycles[FAILED]))
-        return PUBLISHED;
-    return self->reasons[most] ? most : FAILED;
+// The busiest executable, unless it only starts a library that does the work, as python does.
+static const struct program_builds *main_program(const GPtrArray *programs) {
+    enum { LAUNCHER_SHARE_DIVISOR = 20 };
+    const struct program_builds *busiest = programs->pdata[0];
+    for (size_t i = 0; i < programs->len; i++) {
+        const struct program_builds *program = programs->pdata[i];
+        if (program->is_executable && program->cycles >= busiest->cycles / LAUNCHER_SHARE_DIVISOR)
+            return program;
+    }
+    return busiest;
 }
 
 static fdotap_error *write_json(const char *directory, const char *name, const json_t *value) {
@@ -216,10 +207,11 @@ static fdotap_error *publish(const struct service *service, const struct publica
         .programs = json_array(),
     };
     g_autoptr(GPtrArray) programs = programs_of(own);
+    self.main = main_program(programs);
     for (size_t i = 0; i < programs->len; i++)
         TRY(add_program(&self, programs->pdata[i]));
 
-    enum fate fate = fate_of(&self);
+    enum fate fate = self.fate;
     json_t *summary = service_to_json(service);
     json_array_append_new(all->services, summary);
     json_object_set_new(summary, "outcome", json_string(fate_names[fate]));
@@ -228,11 +220,11 @@ static fdotap_error *publish(const struct service *service, const struct publica
     if (fate == PUBLISHED) {
         TRY(commit(&self, summary));
     } else {
-        json_object_set_new(summary, "problem", text_to_json(self.reasons[fate]->message));
+        json_object_set_new(summary, "problem", text_to_json(self.reason->message));
         g_ptr_array_set_size(self.fit, 0);
         remove_if_empty(directory, service->namespace);
     }
-    note(all, service, fate, g_steal_pointer(&self.reasons[fate]));
+    note(all, service, fate, g_steal_pointer(&self.reason));
     return NULL;
 }
 

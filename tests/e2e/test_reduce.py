@@ -172,6 +172,15 @@ def test_a_thin_or_failed_result_replaces_nothing():
     assert files("out/shop/web") == good and not Path("ok").exists()
 
 
+def test_a_lesser_program_does_not_stand_in_for_the_service():
+    main, helper = releases()
+    put(helper)
+    beside = part({**WEB, "container": "b"}, helper, {"main": 300}, "/gone/helper")
+    write("in/1.rec", part(WEB, main, {"main": 400}), beside)
+    assert reduce(status=1) == {"shop/web": "failed"}
+    assert files("out").keys() == {"services.json"}
+
+
 def test_a_label_cannot_leave_the_folder():
     put(biased_program())
     write(
