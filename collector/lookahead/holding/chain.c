@@ -14,12 +14,15 @@ enum {
     MOST_SPINS = 4,
     MOST_STACK_BYTES = 512 << 10, // With this much copied, a trace takes the stack no more.
     MOST_LINKS = 2048,
+    SHORT_LINK_NS = 400000,
+    SHORT_LINKS = 500, // After an escape.
     LAZY_WAIT_NS = 3000,
     ENDING_NS = 40000, // What is kept of a pause for the end of a link, beside a part of it.
     // A trace that is cut short is weighed up, but no more than this.
     GREATEST_SCALE = 8,
 };
 #define ENDING_PART 0.08
+#define SOFT_PART 0.7
 
 static const struct branch_entry gap;
 
@@ -248,6 +251,20 @@ static bool wants_stack(const struct chain *chain) {
                              chain->trace->event.sample.stack_copy_bytes < MOST_STACK_BYTES);
 }
 
+// An idle CPU takes over a thread that has waited for half a millisecond. So where one has done
+// that lately, links are kept shorter.
+static uint64_t soft_pause(const struct chain_context *context) {
+    uint64_t pause = (uint64_t)((double)context->settings->max_pause * SOFT_PART);
+    return context->short_links > 0 ? MIN(pause, SHORT_LINK_NS) : pause;
+}
+
+static void note_escape(struct chain_context *context, const struct link *link) {
+    if (link->stop == STOP_ESCAPED)
+        context->short_links = SHORT_LINKS;
+    else if (context->short_links > 0 && link->stop == STOP_DEADLINE)
+        context->short_links--;
+}
+
 static void interpret(struct chain *chain, struct interpreter *interpreter, struct link *ret) {
     const struct lookahead_settings *settings = chain->context->settings;
     uint64_t ending = ENDING_NS + (uint64_t)((double)settings->max_pause * ENDING_PART);
@@ -258,6 +275,7 @@ static void interpret(struct chain *chain, struct interpreter *interpreter, stru
         .max_branches = branches_left(chain),
         .max_work = chain->outcome.left.work - chain->work,
         .deadline = MAX(chain->held_since + settings->max_pause - ending, earliest_end),
+        .soft_deadline = chain->held_since + soft_pause(chain->context),
         .access_period = settings->access_period,
         .mappings_key = chain->mappings_key,
         .follows_last_run = chain->is_whole,
@@ -267,6 +285,7 @@ static void interpret(struct chain *chain, struct interpreter *interpreter, stru
         .context = &chain->tap,
     };
     interpreter_run(interpreter, &request, ret);
+    note_escape(chain->context, ret);
     outbox_count(chain->context->box, TALLY_INTERPRETING, monotonic_ns() - start);
 }
 

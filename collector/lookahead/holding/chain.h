@@ -19,6 +19,7 @@ struct chain_context {
     snapshots *processes;
     _Atomic uint64_t mappings_keys;
     _Atomic bool has_seen_no_wait;
+    _Atomic int short_links; // Still to come.
 };
 
 // How the caller came to run.

@@ -45,6 +45,9 @@ struct link_request {
     uint32_t max_branches; // Taken ones, from 1 to INTERPRETER_MAX_BRANCHES.
     uint64_t max_work;     // As in struct link, overrun by a few dozen branches; 0 for no limit.
     uint64_t deadline;     // CLOCK_MONOTONIC in ns, overrun by some microseconds; 0 for none.
+    // From then on it ends at the first place that it has not been to, where a breakpoint can meet
+    // the thread without cutting anything off. 0 for never.
+    uint64_t soft_deadline;
     // Reports one in this many loads and stores, on average; 0 for none. Slows the link down.
     uint32_t access_period;
     // The same number as in the run before says that the thread has not changed its mappings since,

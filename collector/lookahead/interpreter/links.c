@@ -1,6 +1,6 @@
 #include "collector/lookahead/interpreter/links.h"
 
-enum { MOST_PASSES = 4, CANDIDATES = 8, SEEN_BITS = 16 };
+enum { MOST_PASSES = 4, CANDIDATES = 8 };
 
 // The oldest has the number 0.
 static const struct branch_entry *branch_at(const struct link *link, size_t number) {
@@ -60,18 +60,19 @@ static bool meets_at(const struct link *link, size_t count, uint64_t address, st
     return ret->passes <= MOST_PASSES;
 }
 
+bool link_can_meet(const struct link *link) {
+    struct meeting meeting;
+    return meets_at(link, link->branch_count, link->next_ip, &meeting);
+}
+
 // Fills `ret`, as a ring, with the numbers of the branches whose targets were new. Returns how many
-// there were. A collision in the hash only hides a candidate.
+// there were.
 static size_t find_new_targets(const struct link *link, size_t ret[CANDIDATES]) {
-    uint64_t seen[(1 << SEEN_BITS) / 64] = {0};
+    struct target_set seen = {0};
     size_t found = 0;
-    for (size_t i = 0; i < link->branch_count; i++) {
-        uint64_t hash = branch_at(link, i)->to * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SEEN_BITS);
-        uint64_t bit = UINT64_C(1) << hash % 64;
-        if (!(seen[hash / 64] & bit))
+    for (size_t i = 0; i < link->branch_count; i++)
+        if (target_set_add(&seen, branch_at(link, i)->to))
             ret[found++ % CANDIDATES] = i;
-        seen[hash / 64] |= bit;
-    }
     return found;
 }
 

@@ -10,6 +10,22 @@ void link_cut(struct link *link, size_t count);
 // than `certain` branches. False if it was cut.
 bool link_agree(struct link *link, const struct link *other, size_t certain);
 
+// The targets of some branches. A collision in its hash only makes a new one seem known.
+struct target_set {
+    uint64_t bits[1024];
+};
+
+// Says whether it is new.
+static inline bool target_set_add(struct target_set *set, uint64_t target) {
+    uint64_t hash = target * UINT64_C(0x9e3779b97f4a7c15) >> 48, bit = UINT64_C(1) << hash % 64;
+    bool is_new = !(set->bits[hash / 64] & bit);
+    set->bits[hash / 64] |= bit;
+    return is_new;
+}
+
+// Whether a breakpoint can meet the thread at the end of the link as it is.
+bool link_can_meet(const struct link *link);
+
 // A breakpoint whose hit starts the next link.
 struct meeting {
     uint64_t address;

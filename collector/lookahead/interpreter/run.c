@@ -1,8 +1,8 @@
 #include "collector/lookahead/interpreter/run.h"
 
-#include "collector/lookahead/interpreter/links.h"
+#include "core/clock.h"
 
-enum { BRANCHES_PER_CHECKPOINT = 64, MAX_STACK_BYTES = 8 << 20 };
+enum { BRANCHES_PER_CHECKPOINT = 64, MOST_LATE_BRANCHES = 1024, MAX_STACK_BYTES = 8 << 20 };
 
 // Code that keeps touching new pages misses the cache. The first pages of a link tell nothing,
 // since every link begins without any.
@@ -38,7 +38,8 @@ static void set_checkpoint(struct run *run) {
 static void begin_branches(struct run *run, struct branch_entry *buffer, size_t max_branches) {
     run->newest_branch = run->branches_end = buffer + INTERPRETER_MAX_BRANCHES;
     run->last_branch = run->branches_end - CLAMP(max_branches, 1, INTERPRETER_MAX_BRANCHES);
-    run->instructions = run->slow_work = 0;
+    run->instructions = run->slow_work = run->seen_count = run->late_branches = 0;
+    run->is_at_checkpoint = false;
     set_checkpoint(run);
 }
 
@@ -58,6 +59,10 @@ static void begin_accesses(struct run *run, uint32_t period, uint64_t stack_poin
     run->stack_end = remote_find(&run->pages.remote, stack_pointer, &stack) ? stack.end : 0;
 }
 
+static uint64_t page_work(const struct run *run) {
+    return (run->pages.reads - MIN(run->pages.reads, USUAL_PAGES)) * WORK_PER_PAGE;
+}
+
 bool run_begin(struct run *run, const struct link_request *request, pid_t tid,
                uint64_t stack_pointer, bool keeps_writable) {
     if (!pages_begin(&run->pages, request, tid, keeps_writable))
@@ -65,6 +70,8 @@ bool run_begin(struct run *run, const struct link_request *request, pid_t tid,
     run->keeps_code = code_cache_begin(&run->code);
     begin_accesses(run, request->access_period, stack_pointer);
     run->max_work = request->max_work ?: UINT64_MAX;
+    run->page_work_before = page_work(run);
+    run->soft_deadline = request->soft_deadline;
     begin_branches(run, run->branches, request->max_branches);
     return true;
 }
@@ -92,6 +99,7 @@ const struct stack_copy *run_copy_stack(struct run *run, struct frame_registers 
 void run_begin_trial(struct run *run, size_t max_branches) {
     run->access_period = 0;
     run->max_work = UINT64_MAX;
+    run->soft_deadline = 0;
     begin_branches(run, run->trial_branches, max_branches);
     pages_undo_stores(&run->pages);
 }
@@ -108,15 +116,39 @@ void run_check_clock(struct run *run) {
 }
 
 static uint64_t work_of(const struct run *run) {
-    size_t pages = run->pages.reads - MIN(run->pages.reads, USUAL_PAGES);
-    return run->instructions + run->slow_work + pages * WORK_PER_PAGE;
+    return run->instructions + run->slow_work + page_work(run) - run->page_work_before;
+}
+
+static bool has_reached_new_place(struct run *run) {
+    size_t count = run->branches_end - run->newest_branch;
+    if (!run->seen_count)
+        run->seen = (struct target_set){0};
+    bool is_new = false;
+    while (run->seen_count < count)
+        is_new = target_set_add(&run->seen, (run->branches_end - ++run->seen_count)->to);
+    if (!is_new)
+        return false;
+    struct link so_far =
+        run_result(run, UINT64_MAX); // Without the stretch before its first branch.
+    return link_can_meet(&so_far);
 }
 
 void run_pass_checkpoint(struct run *run) {
+    run->is_at_checkpoint = true;
     if (run->newest_branch == run->last_branch || work_of(run) >= run->max_work)
         run_stop(run, STOP_BRANCH_BUDGET, NULL);
-    run_check_clock(run);
-    set_checkpoint(run);
+    uint64_t now = run->pages.deadline ? monotonic_ns() : 0;
+    if (now > run->pages.deadline)
+        run_stop(run, STOP_DEADLINE, NULL);
+    bool is_late = run->soft_deadline && now > run->soft_deadline;
+    if (is_late && has_reached_new_place(run))
+        run_stop(run, STOP_DEADLINE, NULL);
+    // A loop that is still going after so many branches is not worth looking at each of.
+    if (is_late && run->late_branches++ < MOST_LATE_BRANCHES)
+        run->checkpoint = run->newest_branch - 1;
+    else
+        set_checkpoint(run);
+    run->is_at_checkpoint = false;
 }
 
 struct progress run_progress(const struct run *run) {

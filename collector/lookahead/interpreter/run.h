@@ -5,6 +5,7 @@
 // instruction changed no longer matters.
 #pragma once
 
+#include "collector/lookahead/interpreter/links.h"
 #include "collector/lookahead/interpreter/memory/code_cache.h"
 
 #include <setjmp.h>
@@ -22,6 +23,14 @@ struct run {
     uint32_t access_period, access_countdown, random;
     size_t access_count;
     uint64_t stack_end;
+
+    uint64_t page_work_before; // That of the links whose pages this one has kept.
+
+    uint64_t soft_deadline;
+    size_t seen_count; // The branches whose targets are in `seen`; 0 before the soft deadline.
+    size_t late_branches;
+    struct target_set seen;
+    bool is_at_checkpoint; // It stopped there, between two instructions.
 
     bool keeps_code; // See code_cache_begin.
     jmp_buf exit;

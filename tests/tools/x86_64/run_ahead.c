@@ -178,6 +178,9 @@ static int take_trace(machine *m, pid_t pid, json_t *totals) {
     static uint64_t mappings_key;
     struct link_request request = {.pid = pid,
                                    .max_branches = branch_budget,
+                                   .deadline = UINT64_MAX,
+                                   .soft_deadline =
+                                       is_sampled, // Long past, so that chains have many seams.
                                    .access_period = access_period,
                                    .mappings_key = ++mappings_key};
     struct thread_facts facts = {0};

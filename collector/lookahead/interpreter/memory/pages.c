@@ -9,9 +9,9 @@
 #define FILE_KEY (UINT64_C(1) << 63)
 
 enum {
-    MOST_KEPT_PAGES = MAX_PRIVATE_PAGES / 8,
-    // Other threads may change a page, so its copy serves for no longer than a usual pause.
-    LONGEST_KEPT_NS = 1000000,
+    MOST_KEPT_PAGES = MAX_PRIVATE_PAGES / 2,
+    // Other threads may change a page, so its copy serves for no longer than a long pause.
+    LONGEST_KEPT_NS = 4000000,
 };
 
 void pages_init(struct pages *pages) {
@@ -39,15 +39,16 @@ bool pages_begin(struct pages *pages, const struct link_request *request, pid_t 
     pages->deadline = request->deadline;
     pages->has_escaped = request->has_escaped;
     pages->context = request->context;
-    pages->reads = 0;
     if (!remote_begin(&pages->remote, request, tid))
         return false;
     if (pages->remote.areas_run == pages->remote.runs || pages->slot_count > MOST_KEPT_PAGES)
         forget_copies(pages);
     uint64_t now = monotonic_ns();
     keeps_writable &= pages->page_count && now - pages->oldest_copy < LONGEST_KEPT_NS;
-    if (!keeps_writable)
+    if (!keeps_writable) {
         pages->oldest_copy = now;
+        pages->reads = 0;
+    }
     for (size_t i = 0; i < pages->page_count; i++) {
         struct private_page *page = &pages->copies[i];
         bool is_kept = page->is_constant || (keeps_writable && !page->is_shared);

@@ -45,7 +45,8 @@ struct pages {
     void *context;
     uint64_t generation;  // Changes when all copies are forgotten.
     uint64_t oldest_copy; // A time before which no writable page in use was copied.
-    size_t page_count, slot_count, reads;
+    size_t reads;         // Since then.
+    size_t page_count, slot_count;
     struct private_page copies[MAX_PRIVATE_PAGES];
     struct page_slot slots[MAX_PRIVATE_PAGES];
     uint16_t slots_by_key[2 * MAX_PRIVATE_PAGES]; // Indexes plus one.

@@ -102,7 +102,7 @@ static void outdate_vdso_results(machine *m) {
 static void prepare_seam(machine *m, const struct link *link) {
     bool is_at_branch = link->stop == STOP_UNKNOWN_BRANCH && m->running && link->next_ip == m->ip;
     bool is_clock = link->is_in_vdso && !(m->unknown_bytes[RDI] | m->unknown_bytes[RSI]);
-    if (link->is_cut || m->is_inexact || !(is_at_branch || is_clock))
+    if (link->is_cut || m->is_inexact || !(is_at_branch || is_clock || m->run.is_at_checkpoint))
         return;
     if (is_clock)
         outdate_vdso_results(m);

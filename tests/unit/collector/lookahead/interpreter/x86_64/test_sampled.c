@@ -110,6 +110,17 @@ static void test_code_that_sets_the_modes_is_found(void **state) {
     assert_false(SETS_MODES("\xb8\x0f\xae\x17\x90\xc3"));     // The bytes of one, as a constant.
 }
 
+ROUTINE(loop_then_leave, "mov $300, %ecx; 1: dec %ecx; jnz 1b; jmp loop_then_leave_at; nop",
+        "jmp loop_then_leave_at")
+
+static void test_a_late_link_ends_where_a_breakpoint_can_meet_it(void **state) {
+    struct link_request late = {.deadline = UINT64_MAX, .soft_deadline = 1};
+    struct link link = run_with(loop_then_leave, NULL, 0, late);
+    assert_int_equal(link.stop, STOP_DEADLINE);
+    assert_int_equal(link.branch_count, 300);
+    assert_int_equal(link.next_ip, AT(loop_then_leave_at));
+}
+
 static void test_glibc_shows_the_thread_pointer(void **state) {
     facts = (struct thread_facts){0};
     assert_int_equal(run(find_thread, 0).stop, STOP_SYSTEM_CALL);
@@ -159,7 +170,7 @@ static void test_an_escape_cuts_a_link_and_never_bends_it(void **state) {
 static void test_only_a_link_that_follows_on_keeps_the_stores(void **state) {
     for (uint64_t follows = 0; follows < 2; follows++) {
         size_t branches = 0;
-        // Copies are kept for a millisecond, which the scheduler may take from us.
+        // Copies are kept for a few milliseconds, which the scheduler may take from us.
         for (int tries = 0; tries < 100 && (!tries || branches == follows); tries++) {
             pages[0][0] = 0;
             struct link_request request = {.mappings_key = 1000 * follows + tries + 1};
@@ -177,6 +188,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_initial_modes_need_no_trials),
         cmocka_unit_test(test_code_that_sets_the_modes_is_found),
+        cmocka_unit_test(test_a_late_link_ends_where_a_breakpoint_can_meet_it),
         cmocka_unit_test(test_glibc_shows_the_thread_pointer),
         cmocka_unit_test(test_other_runtimes_show_it_in_the_next_sample),
         cmocka_unit_test(test_an_escape_cuts_a_link_and_never_bends_it),
