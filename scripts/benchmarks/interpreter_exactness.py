@@ -1,4 +1,4 @@
-"""Look-ahead's traces beside single-stepping the real thread, and how many are complete."""
+"""Look-ahead's traces beside single-stepping the real thread, from the registers of a sample."""
 
 from pathlib import Path
 
@@ -11,14 +11,13 @@ DEPTH = 4000
 def run(directory: Path) -> None:
     rows = []
     for name, command in PROGRAMS.items():
-        stepped = run_ahead(command(), "--compare", traces=6, branches=DEPTH, gap=30_000)
-        many = run_ahead(command(), traces=500, branches=4 * DEPTH, gap=2000)
+        stepped = run_ahead(command(), "--compare", "--sampled", traces=6, branches=DEPTH, gap=30_000)
         rows.append(
             [
                 name,
                 f"{stepped['instructions']:,}",
                 stepped["differences"],
-                f"{many['complete'] / many['traces']:.1%}",
+                f"{stepped['branches'] / stepped['links']:,.0f}",
             ]
         )
-    print_table(["Program", "Instructions stepped", "Differences", "Complete traces"], rows)
+    print_table(["Program", "Instructions stepped", "Differences", "Branches a link"], rows)

@@ -16,6 +16,6 @@ def shares(fdata: Path) -> list[float]:
     """Of the branches taken in the stages. The true ones are 0.2 each."""
     counts: Counter[str] = Counter()
     for words in map(str.split, fdata.read_text().splitlines()):
-        counts[words[1].split("/")[0]] += int(words[-1])
+        counts[words[1].split("/")[0].removeprefix("main.")] += int(words[-1])
     each = [counts[f"stage_{number}"] for number in range(1, 6)]
     return [count / sum(each) for count in each]

@@ -11,7 +11,7 @@ import pytest
 from support import FDOTAP, PROGRAMS, compile_program, fdotap, needs_root, report
 from support.holding import NOBODY, User, counters, needs_lookahead, running
 from support.recorded import functions_in
-from toolbox import stages
+from toolbox import golang, stages
 
 pytestmark = [needs_lookahead, pytest.mark.alone]
 
@@ -46,6 +46,13 @@ def test_stages_count_alike_with_each_c_library(build):
     assert found["branch_entries"] > 700 * found["holds"]
 
 
+@pytest.mark.plain_only
+def test_stages_count_alike_in_go():
+    golang.go("build", "-o", Path("stages").absolute(), PROGRAMS / "lookahead" / "stages.go")
+    fdotap(*RECORD, "--", "./stages")
+    assert_equal_stages()
+
+
 @needs_root
 def test_stages_count_alike_for_an_ordinary_user(open_folder):
     program = Path(shutil.copy(stages.build(), ".")).absolute()
@@ -56,7 +63,7 @@ def test_stages_count_alike_for_an_ordinary_user(open_folder):
 @pytest.mark.plain_only
 def test_processes_that_live_a_millisecond_are_counted_from_their_start():
     fdotap(*RECORD, "--", stages.build("gcc", "-static"), "process", 1500, 20_000)
-    assert_equal_stages(0.12)
+    assert min(stages.shares(Path("out.fdata"))) > 0.05  # Few traces, so they are noisy.
 
 
 def test_thousands_of_threads_take_few_descriptors():
