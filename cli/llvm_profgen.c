@@ -45,7 +45,7 @@ static fdotap_error *parse_request(int argc, char **argv, struct request *r) {
         {"profile-density-cutoff-hot", DROP_IN_TEXT},
         {"skip-symbolization", .harmless = "false",
          .refusal = "keep a recording instead: fdotap merge -o app.rec perf.data"},
-        {"kernel", .refusal = "kernel code is not profiled", .harmless = "false"},
+        {"kernel"}, // The binary itself tells.
         {"fill-zero-for-all-funcs", .harmless = "false",
          .refusal = "--populate-profile-symbol-list also tells Clang what never ran"},
         {"use-dwarf-correlation", .refusal = "for a profile of lines, build without pseudo probes",

@@ -109,6 +109,9 @@ struct sample_event {
 const struct stack_copy *sample_next_stack_copy(const struct sample_event *sample,
                                                 const struct stack_copy *previous);
 
+// The process of the kernel's own mapping: see core/kernel_image.h.
+#define KERNEL_PID UINT32_MAX
+
 struct mapping_event {
     uint64_t start, size, offset;
     const char *path; // As the process sees it, with the kernel's " (deleted)".

@@ -1,6 +1,7 @@
 #include "collector/filter.h"
 
 #include "core/clock.h"
+#include "core/kernel_image.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -51,6 +52,7 @@ struct filter {
     const char *const *commands, *const *binaries;
     GHashTable *processes; // Process id to struct process.
     uint64_t next_sweep;
+    bool wants_kernel; // It is among the binaries, and every process runs it.
 };
 
 // An exit event tells of one thread only, so the system is asked. The last events of a process may
@@ -85,7 +87,7 @@ static void remember(filter *self, uint32_t pid, struct process process) {
 static bool wants_process(const filter *self, uint32_t pid) {
     struct process process = known_of(self, pid);
     return (is_empty(self->commands) || process.has_wanted_name) &&
-           (is_empty(self->binaries) || process.has_wanted_binary);
+           (is_empty(self->binaries) || process.has_wanted_binary || self->wants_kernel);
 }
 
 static void take_name(filter *self, const struct event *event) {
@@ -112,7 +114,10 @@ static void pass_code_mapping(filter *self, const struct event *event) {
     struct process process = known_of(self, event->pid);
     // Code without a file may be the program's own, moved to huge pages.
     bool is_wanted = process.has_wanted_program;
-    if (mapping_has_file(&event->mapping)) {
+    if (event->pid == KERNEL_PID) {
+        is_wanted = filter_wants_binary(self->binaries, KERNEL_PATH);
+        self->wants_kernel = is_wanted;
+    } else if (mapping_has_file(&event->mapping)) {
         is_wanted = filter_wants_binary(self->binaries, event->mapping.path);
         learn_of_file(&process, is_wanted);
         remember(self, event->pid, process);

@@ -1,5 +1,6 @@
 #include "core/recording.h"
 
+#include "core/kernel_image.h"
 #include "core/numbers.h"
 
 #include <string.h>
@@ -137,6 +138,10 @@ void recording_mark_command(fdotap_recording *recording, const struct binary_id 
         binary->is_command = true;
 }
 
+bool recorded_binary_is_kernel(const struct recorded_binary *binary) {
+    return g_str_equal(binary->path, KERNEL_PATH);
+}
+
 const struct recorded_binary *recording_default_binary(const fdotap_recording *recording) {
     // A shell, make or env gets a stray sample or two, and is not what the user means.
     enum { WRAPPER_SHARE_DIVISOR = 20 };
@@ -150,8 +155,8 @@ const struct recorded_binary *recording_default_binary(const fdotap_recording *r
         if (binary->is_command && binary->sample_weight.cycles >= least)
             return binary;
     }
-    if (!busiest && binaries->len)
-        return binaries->pdata[0];
+    for (size_t i = 0; i < binaries->len && (!busiest || recorded_binary_is_kernel(busiest)); i++)
+        busiest = binaries->pdata[i];
     return busiest;
 }
 

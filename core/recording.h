@@ -120,6 +120,9 @@ void recorded_binary_unref(const struct recorded_binary *binary);
 // Keeps one of the two segment tables, the same whichever came first.
 void recorded_binary_offer_segments(struct recorded_binary *binary, const GArray *segments);
 
+// Its offsets are those of core/kernel_image.h.
+bool recorded_binary_is_kernel(const struct recorded_binary *binary);
+
 bool recorded_binary_has_counts(const struct recorded_binary *binary);
 
 // The binaries that have any counts (struct recorded_binary, borrowed), most samples first. Samples
@@ -138,7 +141,7 @@ void recording_mark_command(fdotap_recording *recording, const struct binary_id 
 
 // The binary that profiles and verdicts are for, unless the user names one: the command that was
 // recorded if it did real work itself, else the executable with the most samples, else the binary
-// with the most. NULL if nothing has counts.
+// with the most, and last of all the kernel. NULL if nothing has counts.
 const struct recorded_binary *recording_default_binary(const fdotap_recording *recording);
 
 // The cycles that one count of a run stands for, or 0 for a table that has its weights.

@@ -57,7 +57,8 @@ static void note_the_run(json_t *notes, const fdotap_recording *recording, doubl
             100 * unattributed);
     double kernel = counter_share(recording, COUNTER_KERNEL_SAMPLES);
     if (kernel > 0.5)
-        add_note(notes, "%.0f%% of the samples are in the kernel, which no profile covers.",
+        add_note(notes,
+                 "%.0f%% of the samples are in the kernel, which no program's profile covers.",
                  100 * kernel);
     double assumed = counter_share(recording, COUNTER_ASSUMED_RATE);
     if (assumed > 0 && assumed < 1)

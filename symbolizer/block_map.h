@@ -1,5 +1,5 @@
-// The basic blocks of a binary that Clang built with -fbasic-block-address-map. The section is a run
-// of functions, whose numbers are ULEB128 unless a width is given:
+// The basic blocks of a binary that Clang built with -fbasic-block-address-map. The section is a
+// run of functions, whose numbers are ULEB128 unless a width is given:
 //
 //     function  u8 version, features (u8, but u16 from version 5), [range count], ranges, [profile]
 //     range     u64 address, block count, blocks

@@ -32,7 +32,8 @@ struct walk {
     GHashTable *inlined; // A value of GO_INLINED_CALL to its scope, or to NULL if that is damaged.
 };
 
-// The number changes with each release, but is always the last, and the runtime has wrappers itself.
+// The number changes with each release, but is always the last, and the runtime has wrappers
+// itself.
 static uint8_t find_wrapper_kind(const struct go_table *table) {
     uint8_t last = 1;
     struct go_function function;

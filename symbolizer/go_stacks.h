@@ -1,5 +1,5 @@
-// Inline stacks from Go's own table. It has the facts that DWARF has, survives stripping, and spells
-// names as Go's tools expect them.
+// Inline stacks from Go's own table. It has the facts that DWARF has, survives stripping, and
+// spells names as Go's tools expect them.
 #pragma once
 
 #include "core/go_table.h"

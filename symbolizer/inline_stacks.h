@@ -22,8 +22,8 @@ struct code_range {
 struct code_function {
     const struct code_range *ranges; // In DWARF's order. A hot/cold pair has two.
     size_t range_count;
-    uint64_t entry;       // DW_AT_entry_pc, DW_AT_low_pc, or the start of the first range.
-    const char *producer; // Of its unit; "" if unknown.
+    uint64_t entry;        // DW_AT_entry_pc, DW_AT_low_pc, or the start of the first range.
+    const char *producer;  // Of its unit; "" if unknown.
     const char *unit_name; // The source file as the compiler was given it, or NULL.
 };
 

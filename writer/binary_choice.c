@@ -1,6 +1,7 @@
 #include "writer/binary_choice.h"
 
 #include "core/binary_cache.h"
+#include "core/kernel_image.h"
 #include "core/log.h"
 #include "symbolizer/binary_store.h"
 #include "symbolizer/debug_files.h"
@@ -49,6 +50,16 @@ static fdotap_error *no_samples(const fdotap_recording *recording) {
                            "record for longer, while the program runs its own code");
 }
 
+static fdotap_error *no_kernel_branches(const elf_file *file) {
+    return error_with_hint(
+        error_new(FDOTAP_ERR_NO_SAMPLES,
+                  "%s is a kernel, but the recording has no kernel branches, or does not say where "
+                  "the kernel lay",
+                  file->path),
+        "record hardware branch stacks with -a -b and an event that ends in :k, as a user who sees "
+        "the addresses in /proc/kallsyms");
+}
+
 // A binary that has no counts, though the recording may have some.
 static fdotap_error *not_sampled(const fdotap_recording *recording, const char *path,
                                  bool did_run) {
@@ -75,6 +86,8 @@ static void file_names_clear(file_names *names) {
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(file_names, file_names_clear)
 
 static file_names names_of(const elf_file *file) {
+    if (elf_is_kernel(file))
+        return (file_names){.absolute = g_strdup(KERNEL_PATH), .real = g_strdup(KERNEL_PATH)};
     char *absolute = g_canonicalize_filename(file->path, NULL);
     char *real = realpath(file->path, NULL);
     return (file_names){.absolute = absolute, .real = real ?: g_strdup(absolute)};
@@ -211,6 +224,8 @@ static fdotap_error *match_by_name(const fdotap_recording *recording, const GPtr
     if (found.first)
         return despite_ids ? NULL : check_same_build(recording, found.first, file, true);
     found = find_namesakes(binaries, &names, true);
+    if (!found.first && elf_is_kernel(file))
+        return no_kernel_branches(file);
     *ret = found.first ?: recording_default_binary(recording);
     if (despite_ids) {
         log_warning("taking %s for the recorded %s, unchecked", file->path, (*ret)->path);
@@ -272,6 +287,10 @@ static fdotap_error *not_found(const struct recorded_binary *recorded, const fdo
 fdotap_error *conversion_find(const fdotap_recording *recording,
                               const struct recorded_binary *recorded, GHashTable *options,
                               writer_job **ret) {
+    if (recorded_binary_is_kernel(recorded))
+        return error_with_hint(
+            error_new(FDOTAP_ERR_NOT_FOUND, "the kernel's branches need its vmlinux"),
+            "name the vmlinux of the kernel that ran with --binary");
     elf_file *file = NULL;
     g_autoptr(fdotap_error) err =
         open_matching(recording, recorded, recorded->path, options, &file);
@@ -365,7 +384,7 @@ fdotap_error *conversion_choose(const fdotap_recording *recording, GHashTable *o
         TRY(elf_file_open(path, &file));
     g_autoptr(GPtrArray) binaries = recording_binaries_by_samples(recording);
     if (binaries->len == 0)
-        return no_samples(recording);
+        return file && elf_is_kernel(file) ? no_kernel_branches(file) : no_samples(recording);
     if (file)
         TRY(choose_file(recording, binaries, &file, options, ret));
     else

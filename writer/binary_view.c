@@ -90,7 +90,8 @@ static fdotap_error *open_all(const fdotap_recording *recording, GHashTable *opt
     g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < binaries->len; i++) {
         const struct recorded_binary *recorded = binaries->pdata[i];
-        if (!g_hash_table_add(shown, (void *)recorded))
+        if (!g_hash_table_add(shown, (void *)recorded) ||
+            (i && recorded_binary_is_kernel(recorded)))
             continue;
         writer_job *job = NULL;
         g_autoptr(fdotap_error) absence = NULL;

@@ -24,7 +24,7 @@ struct binary_view {
 };
 
 // A view (struct binary_view) of each binary that has counts, most samples first. `options` are
-// those of binary_choice.h, and may be NULL.
+// those of binary_choice.h, and may be NULL. The kernel has a view only if it is the main binary.
 fdotap_error *binary_views_open(const fdotap_recording *recording, GHashTable *options,
                                 GPtrArray **ret);
 

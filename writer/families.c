@@ -1,7 +1,8 @@
 #include "writer/family.h"
 
 const struct profile_family *const profile_families[] = {
-    &bolt_family, &sample_family, &indexed_family, &order_family, &propeller_family, &go_family, &pprof_family, NULL,
+    &bolt_family,      &sample_family, &indexed_family, &order_family,
+    &propeller_family, &go_family,     &pprof_family,   NULL,
 };
 
 const struct output_format *output_format_named(const char *name,

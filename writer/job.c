@@ -1,5 +1,6 @@
 #include "writer/job.h"
 
+#include "core/kernel_image.h"
 #include "core/numbers.h"
 #include "writer/repeated_branches.h"
 
@@ -21,17 +22,21 @@ static void free_analysis(void *data) {
 
 // Offsets belong to the file that ran. Stripping may have moved its segments, but not their
 // addresses.
-static const GArray *segments_of(const writer_job *job) {
-    return job->recorded->segments->len ? job->recorded->segments : job->binary->segments;
+static GArray *find_segments(const struct recorded_binary *recorded, const elf_file *binary) {
+    GArray *segments =
+        g_array_copy(recorded->segments->len ? recorded->segments : binary->segments);
+    if (recorded_binary_is_kernel(recorded) || elf_is_kernel(binary))
+        kernel_segments_add(binary, segments);
+    return segments;
 }
 
 uint64_t writer_job_address(const writer_job *job, uint64_t offset) {
-    const struct segment *segment = segments_find_code(segments_of(job), offset);
+    const struct segment *segment = segments_find_code(job->segments, offset);
     return segment ? offset - segment->offset + segment->address : ADDRESS_OUTSIDE;
 }
 
 static uint64_t data_address(const writer_job *job, uint64_t offset) {
-    const GArray *segments = segments_of(job);
+    const GArray *segments = job->segments;
     for (size_t i = 0; i < segments->len; i++) {
         const struct segment *segment = &g_array_index(segments, struct segment, i);
         if (segment->flags & PF_X)
@@ -202,6 +207,7 @@ writer_job *writer_job_of_parts(const fdotap_recording *recording, GPtrArray *pa
     const struct recorded_binary *recorded =
         parts->len == 1 ? recorded_binary_ref(parts->pdata[0]) : recorded_binary_sum(parts);
     job->recorded = recorded;
+    job->segments = find_segments(recorded, binary);
     struct recording_weights own = {.branches = recorded->branch_weight,
                                     .samples = recorded->sample_weight,
                                     .accesses = recorded->access_weight};
@@ -225,6 +231,7 @@ fdotap_error *writer_job_clone(const writer_job *job, writer_job **ret) {
     TRY(elf_file_adopt(fcntl(job->binary->fd, F_DUPFD_CLOEXEC, 3), job->binary->path, &binary));
     writer_job *clone = without_counts(job->recording, job->parts, binary, job->options);
     clone->recorded = recorded_binary_ref(job->recorded);
+    clone->segments = g_array_ref(job->segments);
     clone->branches = g_array_ref(job->branches);
     clone->ips = g_array_ref(job->ips);
     clone->accesses = g_array_ref(job->accesses);
@@ -253,6 +260,7 @@ void writer_job_free(writer_job *job) {
         return;
     g_ptr_array_unref(job->analyses);
     g_mutex_clear(&job->analyses_lock);
+    g_array_unref(job->segments);
     g_array_unref(job->branches);
     g_array_unref(job->ips);
     g_array_unref(job->accesses);

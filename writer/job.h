@@ -33,6 +33,7 @@ typedef struct writer_job {
     const fdotap_recording *recording;
     const struct recorded_binary *recorded; // The sum of `parts`.
     elf_file *binary;
+    GArray *segments; // struct segment: from recorded offsets to link-time addresses.
     // Counts, whatever their weights were. Sorted by their addresses, in the order of the fields.
     // Use `ips` if `branches` is empty.
     GArray *branches, *ips, *accesses;

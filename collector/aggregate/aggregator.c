@@ -6,6 +6,7 @@
 #include "collector/aggregate/live_blocks.h"
 #include "collector/aggregate/process_table.h"
 #include "collector/aggregate/rate_meter.h"
+#include "core/kernel_image.h"
 
 #include <xxhash.h>
 
@@ -24,6 +25,7 @@ struct aggregator {
     process_table *spaces;
     branch_stacks *stacks;
     struct call_stacks callers;
+    struct mapped_code kernel; // Size 0 while its place is unknown.
     live_blocks *blocks;
     data_accesses *accesses;
     uint64_t tallies[TALLIES];
@@ -60,11 +62,22 @@ static void add_sample(aggregator *counts, struct location place, const struct s
     binary->sample_squares += (uint128)value * value;
 }
 
+// The kernel is a binary of the recording only where there are branches to make its profile from.
+static void count_kernel_ip(aggregator *counts, const struct sample_event *sample, uint64_t cycles,
+                            bool is_second_half) {
+    const struct mapped_code *kernel = &counts->kernel;
+    uint64_t distance = sample->ip - kernel->start;
+    struct location place = {.binary = kernel->binary, .offset = kernel->offset + distance};
+    counts->tallies[KERNEL]++;
+    if (sample->mode == RECORDED_HARDWARE && distance < kernel->size)
+        add_sample(counts, place, sample, cycles, is_second_half);
+}
+
 static void count_ip(aggregator *counts, const struct event *event, uint64_t cycles,
                      bool is_second_half) {
     struct location place;
     if (event->sample.in_kernel) {
-        counts->tallies[KERNEL]++;
+        count_kernel_ip(counts, &event->sample, cycles, is_second_half);
     } else if (!process_table_locate(counts->spaces, event->pid, event->sample.ip, &place)) {
         if (!process_table_is_excluded(counts->spaces, event->pid, event->sample.ip))
             counts->tallies[UNATTRIBUTED]++;
@@ -106,8 +119,30 @@ static void count_sample(aggregator *counts, const struct event *event) {
         data_accesses_count(counts->accesses, counts->spaces, event->pid, sample);
 }
 
+static void map_kernel(aggregator *counts, const struct mapping_event *mapping) {
+    struct kernel_span span = {
+        .start = mapping->start, .size = mapping->size, .offset = mapping->offset};
+    if (mapping->is_excluded || !kernel_span_of(mapping->path, span, &span))
+        return;
+    GHashTable *build_ids = counts->options.build_ids;
+    const struct binary_id *listed = build_ids ? g_hash_table_lookup(build_ids, KERNEL_PATH) : NULL;
+    struct binary_id id = listed ? *listed : binary_id_of_name(KERNEL_PATH);
+    if (mapping->build_id.size)
+        id = mapping->build_id;
+    counts->kernel =
+        (struct mapped_code){.start = span.start,
+                             .size = span.size,
+                             .offset = span.offset,
+                             .binary = recording_binary(counts->recording, &id, KERNEL_PATH)};
+    branch_stacks_map_kernel(counts->stacks, &counts->kernel);
+}
+
 static void take(struct event_sink *sink, const struct event *event) {
     aggregator *counts = (aggregator *)sink;
+    if (event->kind == EVENT_MAPPING && event->pid == KERNEL_PID) {
+        map_kernel(counts, &event->mapping);
+        return;
+    }
     live_blocks_take(counts->blocks, counts->spaces, event);
     if (event->kind == EVENT_MAPPING || event->kind == EVENT_FORK || event->kind == EVENT_NAME ||
         event->kind == EVENT_EXIT || event->kind == EVENT_SNAPSHOT)
@@ -153,6 +188,7 @@ struct event_sink *aggregator_sink(aggregator *counts) {
 // A recorder that runs for months sees binaries come and go without end. None has counts now.
 static void forget_unused_binaries(aggregator *counts) {
     g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
+    g_hash_table_add(used, counts->kernel.binary);
     mapped_files_list_binaries(counts->files, used);
     process_table_list_binaries(counts->spaces, used);
     live_blocks_list_binaries(counts->blocks, used);

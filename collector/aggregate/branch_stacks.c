@@ -19,6 +19,8 @@ struct branch_stacks {
     uint64_t weight;  // Of each of those entries.
     struct mapped_code range; // The last one hit: most addresses are in it again.
     uint32_t range_pid;
+    struct mapped_code kernel; // Size 0 while its place is unknown.
+    bool saw_kernel;           // In the stack that is being counted.
     size_t triple_count;
     struct count_batch batch;
     uint16_t index[(1 << INDEX_BITS) + MAX_PROBES]; // A triple's number, from 1, or 0.
@@ -36,10 +38,16 @@ void branch_stacks_free(branch_stacks *stacks) {
     g_free(stacks);
 }
 
+static const struct mapped_code *find_code(branch_stacks *stacks, uint32_t pid, uint64_t address) {
+    if (pid != KERNEL_PID)
+        return process_table_find_code(stacks->table, pid, address);
+    return address - stacks->kernel.start < stacks->kernel.size ? &stacks->kernel : NULL;
+}
+
 static inline struct location locate(branch_stacks *stacks, uint32_t pid, uint64_t address) {
     struct mapped_code *range = &stacks->range;
     if (address - range->start >= range->size || pid != stacks->range_pid) {
-        const struct mapped_code *found = process_table_find_code(stacks->table, pid, address);
+        const struct mapped_code *found = find_code(stacks, pid, address);
         if (!found)
             return (struct location){NULL, ADDRESS_OUTSIDE};
         *range = *found;
@@ -150,8 +158,10 @@ static size_t count_part(branch_stacks *stacks, uint32_t pid, const struct branc
             dropped++;
             continue;
         }
-        if (G_UNLIKELY((from | to) >> 63))
+        if (G_UNLIKELY((from | to) >> 63 && pid != KERNEL_PID)) {
+            stacks->saw_kernel = true;
             continue; // The kernel returns to where it was entered, so the neighbours form a range.
+        }
         struct triple *triple = guesses[i];
         if (G_UNLIKELY(!is_triple(triple, pid, from, to, next_from)))
             triple = find_or_add(stacks, pid, from, to, next_from);
@@ -164,16 +174,31 @@ static size_t count_part(branch_stacks *stacks, uint32_t pid, const struct branc
     return dropped;
 }
 
-size_t branch_stacks_count(branch_stacks *stacks, uint32_t pid, const struct sample_event *sample,
-                           uint64_t weight, bool is_second_half) {
-    if (weight != stacks->weight)
-        branch_stacks_flush(stacks);
-    stacks->weight = weight;
+// Counts a stack as one process saw it, or as the kernel did. Returns the entries left out.
+static size_t count_stack(branch_stacks *stacks, uint32_t pid, const struct sample_event *sample,
+                          bool is_second_half) {
     size_t dropped = branch_stacks_start_with_copy(stacks, pid, sample);
     uint64_t newer_from = ADDRESS_NONE;
     for (size_t i = dropped; i < sample->branch_count; i += PART_SIZE)
         dropped +=
             count_part(stacks, pid, sample->branches + i, MIN(sample->branch_count - i, PART_SIZE),
                        is_second_half, &newer_from);
+    return dropped;
+}
+
+size_t branch_stacks_count(branch_stacks *stacks, uint32_t pid, const struct sample_event *sample,
+                           uint64_t weight, bool is_second_half) {
+    if (weight != stacks->weight)
+        branch_stacks_flush(stacks);
+    stacks->weight = weight;
+    stacks->saw_kernel = false;
+    size_t dropped = count_stack(stacks, pid, sample, is_second_half);
+    if (stacks->saw_kernel && stacks->kernel.size)
+        count_stack(stacks, KERNEL_PID, sample, is_second_half);
     return sample->mode == RECORDED_LOOKAHEAD ? 0 : dropped; // A gap in a trace is no loss.
+}
+
+void branch_stacks_map_kernel(branch_stacks *stacks, const struct mapped_code *range) {
+    branch_stacks_flush(stacks);
+    stacks->kernel = *range;
 }

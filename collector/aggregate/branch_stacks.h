@@ -23,3 +23,6 @@ bool branch_stacks_start_with_copy(branch_stacks *stacks, uint32_t pid,
 
 // Moves the counts to their binaries. Call it before mappings change and before counts are read.
 void branch_stacks_flush(branch_stacks *stacks);
+
+// From now on, branches in this range count for the kernel's binary.
+void branch_stacks_map_kernel(branch_stacks *stacks, const struct mapped_code *range);

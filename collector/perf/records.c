@@ -2,6 +2,7 @@
 
 #include "collector/perf/features.h"
 #include "core/cursor.h"
+#include "core/kernel_image.h"
 
 #include <sys/mman.h>
 
@@ -249,7 +250,9 @@ bool perf_record_decode(const struct record_layout *layout, const void *record, 
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
         read_mapping(&c, type, misc, &event);
-        if (event.pid == UINT32_MAX || is_in_kernel(misc))
+        if (!c.failed && g_str_has_prefix(event.mapping.path, KERNEL_PATH))
+            event.pid = KERNEL_PID;
+        else if (event.pid == KERNEL_PID || is_in_kernel(misc)) // A module, or a guest.
             return !c.failed;
         break;
     case PERF_RECORD_COMM:

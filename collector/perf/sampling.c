@@ -2,6 +2,7 @@
 #include "collector/perf/event_plan.h"
 #include "collector/perf/trial.h"
 #include "collector/source.h"
+#include "collector/system/running_kernel.h"
 #include "core/clock.h"
 #include "core/log.h"
 
@@ -20,6 +21,7 @@ struct sampling {
     GPtrArray *sets;
     struct yield known_good; // The totals when the event was last seen to work, and the time.
     uint64_t known_good_time;
+    struct mapping_event kernel; // Size 0 unless it is still to be reported.
 };
 
 static fdotap_error *sampling_create(const struct fdotap_record_options *options,
@@ -64,14 +66,28 @@ static fdotap_error *open_plan(struct sampling *self, event_planner *planner,
     return NULL;
 }
 
+// Where user space is sampled too, its branches are still worth having.
+static fdotap_error *locate_kernel(struct sampling *self) {
+    const struct perf_event_attr *attr = &((const event_set *)self->sets->pdata[0])->attr;
+    if (attr->exclude_kernel && !(attr->branch_sample_type & PERF_SAMPLE_BRANCH_KERNEL))
+        return NULL;
+    fdotap_error *err = running_kernel_mapping(&self->kernel);
+    if (attr->exclude_user)
+        return err;
+    log_survived(err);
+    return NULL;
+}
+
 static fdotap_error *hardware_open(struct source *source, const struct target *watched) {
     struct sampling *self = (struct sampling *)source;
     g_autoptr(fdotap_error) err = open_plan(self, plan_taken_branches, watched);
-    if (!err || self->options->event)
+    if (!err)
+        return locate_kernel(self);
+    if (self->options->event)
         return g_steal_pointer(&err);
     // A hypervisor may allow branch stacks, but only the architectural events.
     g_autoptr(fdotap_error) second = open_plan(self, plan_cycles_with_branches, watched);
-    return second ? g_steal_pointer(&err) : NULL;
+    return second ? g_steal_pointer(&err) : locate_kernel(self);
 }
 
 static fdotap_error *timer_open(struct source *source, const struct target *watched) {
@@ -113,8 +129,16 @@ static fdotap_error *check_that_it_works(struct sampling *self) {
     return NULL;
 }
 
+static void report_kernel(struct sampling *self, struct event_sink *sink) {
+    if (self->kernel.size)
+        emit(sink,
+             &(struct event){.kind = EVENT_MAPPING, .pid = KERNEL_PID, .mapping = self->kernel});
+    self->kernel.size = 0;
+}
+
 static void sampling_drain(struct source *source, struct event_sink *sink) {
     struct sampling *self = (struct sampling *)source;
+    report_kernel(self, sink);
     for (size_t i = 0; i < self->sets->len; i++) {
         event_set_follow_cpus(self->sets->pdata[i], source->descriptors);
         event_set_drain(self->sets->pdata[i], sink);
@@ -123,7 +147,8 @@ static void sampling_drain(struct source *source, struct event_sink *sink) {
 }
 
 static void sampling_stop(struct source *source, struct event_sink *sink) {
-    const struct sampling *self = (struct sampling *)source;
+    struct sampling *self = (struct sampling *)source;
+    report_kernel(self, sink);
     uint64_t count = 0;
     for (size_t i = 0; i < self->sets->len; i++) {
         event_set *set = self->sets->pdata[i];

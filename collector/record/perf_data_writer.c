@@ -144,7 +144,8 @@ static void write_mapping(perf_data_writer *writer, const struct event *event) {
     g_autofree char *path = g_strndup(mapping->path, PATH_MAX);
     strip_deleted_suffix(path);
     begin_record(out, PERF_RECORD_MMAP2,
-                 PERF_RECORD_MISC_USER | (has_id ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0) |
+                 (event->pid == KERNEL_PID ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
+                     (has_id ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0) |
                      (mapping->is_code ? 0 : PERF_RECORD_MISC_MMAP_DATA));
     put_task(out, event);
     put_le64(out, mapping->start);

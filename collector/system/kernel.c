@@ -30,6 +30,12 @@ static char *system_read_file(const char *path) {
     return text;
 }
 
+static GBytes *system_read_bytes(const char *path) {
+    char *data;
+    size_t size;
+    return g_file_get_contents(path, &data, &size, NULL) ? g_bytes_new_take(data, size) : NULL;
+}
+
 static char **system_list_directory(const char *path) {
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
     g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
@@ -45,6 +51,7 @@ const struct kernel system_kernel = {
     .map = system_map,
     .close = close,
     .read_file = system_read_file,
+    .read_bytes = system_read_bytes,
     .list_directory = system_list_directory,
 };
 const struct kernel *kernel = &system_kernel;

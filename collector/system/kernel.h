@@ -14,7 +14,8 @@ struct kernel {
     ssize_t (*read)(int fd, void *buffer, size_t size);
     void *(*map)(int fd, size_t size); // Undone by munmap.
     int (*close)(int fd);
-    char *(*read_file)(const char *path);       // For g_free.
+    char *(*read_file)(const char *path); // For g_free.
+    GBytes *(*read_bytes)(const char *path);
     char **(*list_directory)(const char *path); // For g_strfreev.
 };
 

@@ -13,7 +13,7 @@ SAMPLE_IP_TID = 0x3
 SAMPLE_BRANCH_STACK = 0x800
 # An event's type and config.
 CYCLES, CPU_CLOCK, TAKEN_BRANCHES = (0, 0), (1, 0), (4, 0x20C4)
-USER = 2
+KERNEL, USER = 1, 2
 PAGE = 4096
 FINISHED_ROUND = struct.pack("<IHH", 68, 0, 8)
 
@@ -50,6 +50,15 @@ def mmap(
     return record(10, body, USER | (0x4000 * bool(build_id)))
 
 
+def kernel_mmap(start: int, size: int, offset: int, name: str, build_id: bytes = b"") -> bytes:
+    """A mapping of the kernel or of a module. Only newer releases of perf give a build id."""
+    head = struct.pack("<iIQQQ", -1, 0, start, size, offset)
+    if not build_id:
+        return record(1, head + _name(name), KERNEL)
+    file = struct.pack("<B3x20s8x", len(build_id), build_id)
+    return record(10, head + file + _name(name), KERNEL | 0x4000)
+
+
 @dataclass(frozen=True)
 class Segment:
     offset: int
@@ -84,7 +93,7 @@ def sample(pid: int, ip: int, branches: Sequence[Sequence[int]] | None = None) -
     if branches is not None:
         words = [w for b in branches for w in (b[0], b[1], 1 if len(b) > 2 and b[2] else 2)]
         body += struct.pack(f"<Q{len(words)}Q", len(branches), *words)
-    return record(9, body)
+    return record(9, body, KERNEL if ip >> 63 else USER)
 
 
 def _attr(sample_type: int, period: int = 1000, event: tuple[int, int] = CYCLES) -> bytes:

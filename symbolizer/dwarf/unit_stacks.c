@@ -64,7 +64,8 @@ static void describe_function(struct walk *walk, const struct entry *entry,
     struct code_function *function = g_malloc(sizeof *function + size);
     *function = (struct code_function){.ranges = memcpy(function + 1, walk->ranges->items, size),
                                        .range_count = walk->ranges->count,
-                                       .producer = walk->task->producer ?: "", .unit_name = walk->task->name};
+                                       .producer = walk->task->producer ?: "",
+                                       .unit_name = walk->task->name};
     if (!find_entry_address(entry, &function->entry) ||
         !unit_index_is_live(walk->batch->index, function->entry))
         function->entry = function->ranges[0].start;

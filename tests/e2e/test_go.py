@@ -76,7 +76,10 @@ def test_a_stripped_program_gives_the_same_profile_and_names():
 def disassembly(function):
     """The address and the text of each instruction."""
     options = ("-d", "--no-show-raw-insn", f"--disassemble-symbols={function}")
-    lines = [line.split(":", 1) for line in run(tool("llvm-objdump"), *options, "app").stdout.splitlines()]
+    lines = [
+        line.split(":", 1)
+        for line in run(tool("llvm-objdump"), *options, "app").stdout.splitlines()
+    ]
     return [(int(line[0], 16), line[1]) for line in lines if line[0].startswith(" ")]
 
 

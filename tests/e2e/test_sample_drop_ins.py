@@ -122,7 +122,6 @@ def test_create_gcov_with_counts():
         ("create_gcov", "--gcov_version=4"),
         ("create_gcov", "--profiler=perf_spe"),
         ("create_gcov", "--no_such_flag"),
-        ("llvm-profgen", "--kernel"),
         ("llvm-profgen", "--skip-symbolization"),
         ("llvm-profgen", "--format=binary"),
         ("llvm-profgen", "--perfscript=too"),

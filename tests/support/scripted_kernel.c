@@ -278,6 +278,11 @@ static char *scripted_read_file(const char *path) {
     return g_strdup(g_hash_table_lookup(script.files, path));
 }
 
+static GBytes *scripted_read_bytes(const char *path) {
+    assert_string_equal(path, "/sys/kernel/notes");
+    return script.machine->notes ? g_bytes_ref(script.machine->notes) : NULL;
+}
+
 static char **scripted_list_directory(const char *path) {
     assert_string_equal(path, DEVICES);
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
@@ -338,6 +343,7 @@ void scripted_kernel_start(const struct machine *machine) {
         .map = scripted_map,
         .close = scripted_close,
         .read_file = scripted_read_file,
+        .read_bytes = scripted_read_bytes,
         .list_directory = scripted_list_directory,
     };
     kernel = &scripted;
@@ -358,6 +364,7 @@ void scripted_kernel_start(const struct machine *machine) {
              "processor\t: 0\nvendor_id\t: %s\ncpu family\t: %u\nmodel\t\t: %u\n"
              "model name\t: 1 CPU\nflags\t\t: fpu %s\n\nprocessor\t: 1\n",
              machine->vendor ?: "", machine->family, machine->model, machine->flags ?: "");
+    ADD_FILE(g_strdup("/proc/kallsyms"), "%s", machine->symbols ?: "");
     add_cpus_and_units();
 }
 

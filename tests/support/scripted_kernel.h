@@ -28,6 +28,8 @@ struct machine {
     int errnum;                  // Every open fails with it.
     unsigned real_precision;     // If lower than what sysfs claims.
     size_t locked_pages;         // For all rings together; 0 for any number.
+    const char *symbols;         // The text of /proc/kallsyms, or NULL.
+    GBytes *notes;               // /sys/kernel/notes, or NULL.
 };
 
 // The files of Intel's core units.

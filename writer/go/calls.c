@@ -26,7 +26,7 @@ struct counter {
     const struct source_location *locations;
     struct inlined_body *bodies; // By the index of the scope.
     go_callable_array *functions;
-    GHashTable *lines; // A line_key to the count of its busiest instruction.
+    GHashTable *lines;      // A line_key to the count of its busiest instruction.
     GHashTable *numbers[2]; // For wrappers and for the rest: a name to 1 + its index.
     struct count_table edges;
 };
@@ -233,7 +233,8 @@ fdotap_error *go_calls_count(const writer_job *job, const struct go_table *table
                         .locations = locations,
                         .bodies = bodies,
                         .functions = go_callable_array_new(),
-                        .lines = lines, .numbers = {plain, wrappers}};
+                        .lines = lines,
+                        .numbers = {plain, wrappers}};
     for (size_t i = 0; i < job->branches->len; i++)
         count_branch(&c, branch_at(job, i));
     count_straight_runs(&c);

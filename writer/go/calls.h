@@ -18,7 +18,7 @@ enum { CALL_CALLER, CALL_LINE, CALL_CALLEE };
 
 typedef struct go_calls {
     go_callable_array *functions;
-    GArray *edges; // struct count_row, sorted. Each has one value, the number of calls.
+    GArray *edges;            // struct count_row, sorted. Each has one value, the number of calls.
     struct go_scopes *scopes; // Holds the strings.
 } go_calls;
 

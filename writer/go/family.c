@@ -105,7 +105,10 @@ static fdotap_error *write_go(writer_job *job, FILE *out) {
 }
 
 static const struct output_format outputs[] = {
-    {.name = "go", .extension = "pgo", .summary = "Call counts for go build -pgo", .write = write_go},
+    {.name = "go",
+     .extension = "pgo",
+     .summary = "Call counts for go build -pgo",
+     .write = write_go},
     {0},
 };
 

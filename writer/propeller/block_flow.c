@@ -37,23 +37,38 @@ static const struct mapped_block *block_jumped_to(const struct counter *c, uint6
     return block;
 }
 
+// A return goes on in the block of its call, even if the call is that block's last instruction.
+// Code without a map may also start right after a block.
+static const struct mapped_block *block_returned_to(const struct counter *c, uint64_t address) {
+    const struct mapped_block *block = block_at(c, address - 1);
+    bool is_at_end = block && address == block->address + block->size;
+    return is_at_end && !(block->flags & BLOCK_CAN_FALL_THROUGH) ? NULL : block;
+}
+
 static void add_edge(struct counter *c, size_t source, size_t target, uint64_t count) {
     count_table_add(&c->edges, &(struct count_row){.key = {source, target}, .value = {count}}, 1);
     add_weighted(&c->left[source], count, 1);
     add_weighted(&c->entered[target], count, 1);
 }
 
-// The block in which control goes on after the branch, or NULL. A return goes on in the block of its
-// call, even if the call is that block's last instruction.
+// The kernel patches its own code. It jumps where its file has a nop, and returns where its file
+// has a jump to a thunk.
+static bool is_jump(const struct counter *c, const struct branch_count *branch) {
+    struct instruction found;
+    if (!decoder_at(c->code, branch->source, &found))
+        return false;
+    if (found.kind == INSTRUCTION_JUMP || found.kind == INSTRUCTION_CONDITIONAL)
+        return !instruction_is_direct(&found) || found.target == branch->target;
+    return found.kind == INSTRUCTION_NOP;
+}
+
+// The block in which control goes on after the branch, or NULL.
 static const struct mapped_block *count_branch(struct counter *c,
                                                const struct branch_count *branch) {
     const struct mapped_block *source = block_at(c, branch->source);
     const struct mapped_block *target = block_jumped_to(c, branch->target);
-    struct instruction found = {0};
-    if (source)
-        decoder_at(c->code, branch->source, &found);
-    bool is_jump = found.kind == INSTRUCTION_JUMP || found.kind == INSTRUCTION_CONDITIONAL;
-    if (is_jump && target && source->function == target->function && target->id != 0) {
+    if (source && target && source->function == target->function && target->id != 0 &&
+        is_jump(c, branch)) {
         add_edge(c, index_of(c, source), index_of(c, target), branch->count);
         return target;
     }
@@ -64,7 +79,7 @@ static const struct mapped_block *count_branch(struct counter *c,
         add_weighted(&c->entered[index_of(c, target)], branch->count, 1);
         return target;
     }
-    const struct mapped_block *caller = block_at(c, branch->target - 1);
+    const struct mapped_block *caller = block_returned_to(c, branch->target);
     if (caller)
         c->entered[index_of(c, caller)] = MAX(c->entered[index_of(c, caller)], 1);
     return caller;

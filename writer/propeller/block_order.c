@@ -14,8 +14,8 @@ enum { SHORT_CHAIN = 128 };
 
 struct node {
     struct chain *chain;
-    uint32_t position;  // In its chain,
-    uint64_t offset;    // and in bytes.
+    uint32_t position; // In its chain,
+    uint64_t offset;   // and in bytes.
     uint32_t size;
     const struct weighted_jump *jumps; // Those that leave it.
     size_t jump_count;
@@ -163,8 +163,9 @@ static void try_join(const struct planner *p, struct link *link, struct join joi
 static void try_cut(const struct planner *p, struct link *link, struct chain *outer,
                     struct chain *inner, uint32_t cut) {
     for (size_t i = 0; cut && cut < outer->nodes->count && i < G_N_ELEMENTS(arrangements); i++)
-        try_join(p, link,
-                 (struct join){.outer = outer, .inner = inner, .cut = cut, .order = arrangements[i]});
+        try_join(
+            p, link,
+            (struct join){.outer = outer, .inner = inner, .cut = cut, .order = arrangements[i]});
 }
 
 static int compare_links(const void *left, const void *right, void *unused) {

@@ -1,7 +1,7 @@
-// Orders the blocks of one function by the Ext-TSP method of Newell and Pupyrev. An order scores the
-// weight of each jump that becomes a fall-through, and up to a tenth of that for each short jump.
-// Every block starts as a chain. The two chains whose union gains most are joined, again and again,
-// where one may also be cut in two to let the other in.
+// Orders the blocks of one function by the Ext-TSP method of Newell and Pupyrev. An order scores
+// the weight of each jump that becomes a fall-through, and up to a tenth of that for each short
+// jump. Every block starts as a chain. The two chains whose union gains most are joined, again and
+// again, where one may also be cut in two to let the other in.
 #pragma once
 
 #include "core/array.h"

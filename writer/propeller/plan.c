@@ -114,9 +114,9 @@ static fdotap_error *plan_functions(const writer_job *job, const block_array *bl
         block_index_array *ids = order_function(&p, &members->items[first], end - first);
         if (ids)
             planned_function_array_append(
-                plan->functions, (struct planned_function){.symbol = symbol,
-                                                           .block_ids = ids,
-                                                           .has_cold_part = ids->count < end - first});
+                plan->functions,
+                (struct planned_function){
+                    .symbol = symbol, .block_ids = ids, .has_cold_part = ids->count < end - first});
     }
     block_flow_deinit(&p.flow);
     return NULL;
@@ -163,9 +163,9 @@ static void tell_namesakes_apart(propeller_plan *plan) {
     }
     g_autoptr(inline_stacks) stacks = NULL;
     if (namesakes->len)
-        fdotap_error_free(inline_stacks_find(
-            plan->debug, addresses, namesakes->len,
-            INLINE_STACKS_FUNCTIONS_ONLY | INLINE_STACKS_BEST_EFFORT, &stacks));
+        fdotap_error_free(
+            inline_stacks_find(plan->debug, addresses, namesakes->len,
+                               INLINE_STACKS_FUNCTIONS_ONLY | INLINE_STACKS_BEST_EFFORT, &stacks));
 
     g_autoptr(GHashTable) keys = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     const char *example = NULL;

@@ -1,5 +1,6 @@
 #include "writer/family.h"
 
+#include "core/kernel_image.h"
 #include "core/log.h"
 #include "symbolizer/pseudo_probes.h"
 #include "writer/evidence.h"
@@ -116,6 +117,8 @@ static bool wants_symbol_list(const writer_job *job, const executed_code *code) 
         return false;
     if (writer_job_option(job, OPTION_LLVM_SYMBOL_LIST))
         return true;
+    if (elf_is_kernel(job->binary)) // No workload covers its boot code, or its many drivers.
+        return false;
     if (!code->is_estimated && evidence_of(job->recording, job->recorded).level == EVIDENCE_GOOD)
         return true;
     log_info(

@@ -11,6 +11,7 @@
 #include "collector/aggregate/call_stacks.h"
 #include "collector/import/text/common.h"
 #include "core/array.h"
+#include "core/kernel_image.h"
 #include "core/log.h"
 #include "core/numbers.h"
 #include "core/text.h"
@@ -76,6 +77,16 @@ static bool names_the_binary(const struct reader *reader, const char *path) {
     return scan_text(&name, reader->base_name) && (!*name || g_str_equal(name, " (deleted)"));
 }
 
+// The kernel is mapped into every process.
+static bool place_kernel(const struct reader *reader, const char *path, struct mapping *mapping) {
+    struct kernel_span span = {
+        .start = mapping->start, .size = mapping->size, .offset = mapping->offset};
+    if (!elf_is_kernel(reader->binary) || !kernel_span_of(path + (*path != 0), span, &span))
+        return false;
+    *mapping = (struct mapping){.start = span.start, .size = span.size, .offset = span.offset};
+    return true;
+}
+
 static void read_mapping(struct reader *reader, const char *text) {
     uint64_t pid = 0;
     struct mapping mapping;
@@ -92,9 +103,9 @@ static void read_mapping(struct reader *reader, const char *text) {
     }
     reader->saw_mapping = true;
     const char *mode = end + 3, *path = mode + strcspn(mode, " ");
-    if (memchr(mode, 'x', path - mode) && names_the_binary(reader, path) &&
-        (!reader->options->pid || pid == reader->options->pid) &&
-        !is_other_build(reader, text, end))
+    bool is_wanted = memchr(mode, 'x', path - mode) && names_the_binary(reader, path) &&
+                     (!reader->options->pid || pid == reader->options->pid);
+    if ((place_kernel(reader, path, &mapping) || is_wanted) && !is_other_build(reader, text, end))
         reader->mappings[reader->mapping_count++ % MAPPINGS_KEPT] = mapping;
 }
 
