@@ -39,7 +39,7 @@ def go(*arguments: str | Path, cwd: Path | None = None, release: str = "", **var
 
 
 def call_edges(profile: Path | str) -> dict[tuple[str, int, str], int]:
-    """What Go's compiler takes from a profile: the weight of each caller, line offset and callee."""
+    """The weights that Go's compiler takes from a profile, by caller, line offset and callee."""
     lines = go("tool", "preprofile", "-i", profile).splitlines()[1:]
     numbers = [[int(word) for word in line.split()] for line in lines[2::3]]
     return {

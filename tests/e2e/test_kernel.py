@@ -1,4 +1,4 @@
-"""The kernel's profiles. A traced program stands in for it, linked again at the kernel's addresses."""
+"""The kernel's profiles. A traced program, linked at the kernel's addresses, stands in for it."""
 
 import re
 import shutil
