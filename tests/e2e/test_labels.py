@@ -221,10 +221,12 @@ def test_the_health_file_tells_of_recordings_that_had_to_go():
 @pytest.mark.parametrize(("limit", "copies"), [("1K", 0), ("1M", 1)])
 def test_the_cache_stays_within_its_cap(limit, copies):
     shutil.copy(program(), "app")
-    with server("./app") as process:
-        with recording(*TIMER, "-p", process.pid, "--max-cache", limit) as recorder:
-            Path("app").unlink()
-            make_work(process)
-            stop(recorder)
-            assert ("raise --max-cache" in recorder.stderr.read()) == (not copies)
+    with (
+        server("./app") as process,
+        recording(*TIMER, "-p", process.pid, "--max-cache", limit) as recorder,
+    ):
+        Path("app").unlink()
+        make_work(process)
+        stop(recorder)
+        assert ("raise --max-cache" in recorder.stderr.read()) == (not copies)
     assert len(list(Path().glob("cache/fdotap/binaries/*"))) == copies

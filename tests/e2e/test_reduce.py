@@ -109,7 +109,7 @@ def test_releases_add_up_by_their_cpu_time_and_keep_their_own_fdata():
 
 @pytest.mark.parametrize("kind", ["gcov", "llvm-text"])
 def test_each_source_level_format_adds_up_as_merge_does(kind):
-    for name, binary in zip(("seldom", "main"), releases()):
+    for name, binary in zip(("seldom", "main"), releases(), strict=True):
         put(binary)
         write(f"{name}.rec", part(WEB, binary, {name: 200}))
         fdotap("convert", f"{name}.rec", f"--{kind}={name}", "--debug-dir=store")

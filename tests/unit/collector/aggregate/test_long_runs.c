@@ -104,7 +104,7 @@ static void test_copies_are_made_on_another_thread(void **state) {
     struct binary_id id = elf_file_id(file);
     GThread *copying = NULL;
     fdotap_set_log_handler(note_thread, &copying);
-    binary_copier *copier = binary_copier_new("/dev/null/cache");
+    binary_copier *copier = binary_copier_new("/dev/null/cache", UINT64_MAX);
     binary_copier_add(copier, file->fd, &id, "/deleted");
     binary_copier_free(copier);
     fdotap_set_log_handler(NULL, NULL);
