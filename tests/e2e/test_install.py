@@ -180,6 +180,8 @@ SHELLS = {
 }
 COMPLETIONS = {
     "fdotap opt": "fdotap optimize",
+    "fdotap check --thr": "fdotap check --threshold",
+    "fdotap convert --llvm-contexts=inl": "fdotap convert --llvm-contexts=inlined",
     "fdotap -q record --bolt-pre": "fdotap -q record --bolt-preagg",
     "fdotap record --mode loo": "fdotap record --mode lookahead",
     "fdotap convert --gcov-version=ll": "fdotap convert --gcov-version=llvm",
