@@ -127,6 +127,14 @@ struct binary_view *binary_views_main(const GPtrArray *views) {
     return NULL;
 }
 
+uint64_t binary_views_kernel_samples(const GPtrArray *views, const fdotap_recording *recording) {
+    uint64_t samples = recording_counter(recording, COUNTER_KERNEL_SAMPLES);
+    const struct binary_view *main = binary_views_main(views);
+    if (main && recorded_binary_is_kernel(main->recorded))
+        samples -= MIN(samples, main->recorded->samples);
+    return samples;
+}
+
 const struct symbol *binary_view_function_at(const struct binary_view *view, uint64_t address) {
     return view->symbols ? symbols_function_at(view->symbols, address) : NULL;
 }

@@ -39,6 +39,9 @@ void binary_view_free(struct binary_view *view);
 // NULL only if there are no views.
 struct binary_view *binary_views_main(const GPtrArray *views);
 
+// The kernel's samples that none of the views has.
+uint64_t binary_views_kernel_samples(const GPtrArray *views, const fdotap_recording *recording);
+
 // The function that covers the address, or NULL.
 const struct symbol *binary_view_function_at(const struct binary_view *view, uint64_t address);
 

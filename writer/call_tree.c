@@ -72,9 +72,8 @@ static void add_stacks(struct builder *b, const sampled_stacks *stacks) {
 
 // Samples outside every binary have no weights of their own, and get the mean of the others.
 static void add_elsewhere(struct builder *b, const fdotap_recording *recording, const char *name,
-                          const char *counter) {
+                          uint64_t samples) {
     struct table_weight all = recording_weights(recording).samples;
-    uint64_t samples = recording_counter(recording, counter);
     if (!samples || !all.counts)
         return;
     uint32_t node = find_node(b, 0, find_function(b, NULL, name, false));
@@ -90,8 +89,8 @@ call_tree *call_tree_new(const fdotap_recording *recording, const sampled_stacks
     g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
     struct builder b = {.tree = tree, .functions = functions, .nodes = nodes};
     add_stacks(&b, stacks);
-    add_elsewhere(&b, recording, "[kernel]", COUNTER_KERNEL_SAMPLES);
-    add_elsewhere(&b, recording, NULL, COUNTER_UNATTRIBUTED);
+    add_elsewhere(&b, recording, "[kernel]", binary_views_kernel_samples(stacks->views, recording));
+    add_elsewhere(&b, recording, NULL, recording_counter(recording, COUNTER_UNATTRIBUTED));
     for (size_t i = tree->nodes->count; i-- > 1;) {
         struct tree_node *node = &tree->nodes->items[i];
         add_weighted(&node->total_time, node->own_time, 1);

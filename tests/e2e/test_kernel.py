@@ -121,6 +121,17 @@ def test_boots_add_up_and_modules_stay_out(kernel):
     ]
 
 
+def test_views_show_the_kernel_once_and_only_on_request(kernel):
+    text = kernel.code.address
+    mapping = perfdata.kernel_mmap(text, 1 << 20, text, f"{NAME}_text", BUILD_ID)
+    kernel.write("perf.data", text, mapping)
+    fdotap("convert", "perf.data", "--binary", "vmlinux", "--folded", "out")
+    assert "main" in Path("out").read_text()
+    assert "[kernel]" not in Path("out").read_text()
+    both = report(corpus_file("lbr-sandybridge-systemwide"))
+    assert NAME not in [binary["path"] for binary in both["binaries"]]
+
+
 def test_refusals(kernel):
     def refusal(*arguments):
         return fdotap("convert", *arguments, "--llvm", "out", status=1).stderr

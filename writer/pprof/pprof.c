@@ -234,10 +234,7 @@ static void put_profile(struct encoder *e, const fdotap_recording *recording,
     put_stacks(e, stacks, locations);
     if (!e->location_count)
         return;
-    uint64_t in_kernel = recording_counter(recording, COUNTER_KERNEL_SAMPLES);
-    if (recorded_binary_is_kernel(main->recorded))
-        in_kernel -= MIN(in_kernel, main->recorded->samples);
-    put_elsewhere(e, "[kernel]", in_kernel);
+    put_elsewhere(e, "[kernel]", binary_views_kernel_samples(stacks->views, recording));
     put_elsewhere(e, "[unknown]", recording_counter(recording, COUNTER_UNATTRIBUTED));
 }
 
