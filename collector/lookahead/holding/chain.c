@@ -12,6 +12,7 @@ enum {
     LATE_TIMER_NS = 1000000,
     MOST_MISSES = 8, // At one breakpoint. Then a timer is tried.
     MOST_SPINS = 4,
+    LATER_STACK_BYTES = 16 << 10,
     MOST_STACK_BYTES = 512 << 10, // With this much copied, a trace takes the stack no more.
     MOST_LINKS = 2048,
     SHORT_LINK_NS = 400000,
@@ -246,9 +247,12 @@ static bool has_escaped(void *tap) {
     return tap_has_run(tap);
 }
 
-static bool wants_stack(const struct chain *chain) {
-    return !chain->trace || (chain->has_lost_stack &&
-                             chain->trace->event.sample.stack_copy_bytes < MOST_STACK_BYTES);
+// Only calling contexts need the later copies, and they can do without the outer frames.
+static uint32_t stack_bytes(const struct chain *chain) {
+    if (!chain->trace)
+        return INTERPRETER_MAX_STACK;
+    bool has_room = chain->trace->event.sample.stack_copy_bytes < MOST_STACK_BYTES;
+    return chain->has_lost_stack && has_room ? LATER_STACK_BYTES : 0;
 }
 
 // An idle CPU takes over a thread that has waited for half a millisecond. So where one has done
@@ -280,7 +284,7 @@ static void interpret(struct chain *chain, struct interpreter *interpreter, stru
         .mappings_key = chain->mappings_key,
         .follows_last_run = chain->is_whole,
         .has_initial_float_modes = chain->outcome.left.has_initial_float_modes,
-        .wants_stack = wants_stack(chain),
+        .stack_bytes = stack_bytes(chain),
         .has_escaped = has_escaped,
         .context = &chain->tap,
     };

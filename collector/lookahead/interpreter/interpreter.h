@@ -17,6 +17,7 @@
 #include <sys/types.h>
 
 #define INTERPRETER_MAX_BRANCHES 65536
+#define INTERPRETER_MAX_STACK (256 << 10)
 
 // Nothing here can count the program's instructions, so these are typical figures.
 enum { WORK_PER_NS = 4, WORK_PER_BRANCH = 8 };
@@ -56,7 +57,7 @@ struct link_request {
     // The thread has come straight from the whole of the run before, which had the same key.
     bool follows_last_run;
     bool has_initial_float_modes; // They need not be tried, though a sample lacks them.
-    bool wants_stack;
+    uint32_t stack_bytes; // The most to copy of the stack, up to INTERPRETER_MAX_STACK; 0 for none.
     // Asked after each read of the thread's memory, unless it is NULL.
     bool (*has_escaped)(void *context);
     void *context;

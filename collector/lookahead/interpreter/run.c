@@ -9,13 +9,13 @@ enum { BRANCHES_PER_CHECKPOINT = 64, MOST_LATE_BRANCHES = 1024, MAX_STACK_BYTES 
 enum { USUAL_PAGES = 64, WORK_PER_PAGE = 1500 };
 
 // A stack ends with its mapping. Where that is far away, the stack is likely one of many in a heap.
-enum { MOST_COPIED_STACK = 256 << 10, COPIED_OF_HEAP = 32 << 10 };
+enum { COPIED_OF_HEAP = 32 << 10 };
 
 void run_init(struct run *run) {
     run->branches = g_new0(struct branch_entry, INTERPRETER_MAX_BRANCHES);
     run->trial_branches = g_new0(struct branch_entry, INTERPRETER_MAX_BRANCHES);
     run->accesses = g_new(struct data_access, MAX_ACCESSES);
-    run->stack = g_malloc(sizeof *run->stack + MOST_COPIED_STACK);
+    run->stack = g_malloc(sizeof *run->stack + INTERPRETER_MAX_STACK);
     run->random = 1;
     pages_init(&run->pages);
     code_cache_init(&run->code, &run->pages);
@@ -76,7 +76,8 @@ bool run_begin(struct run *run, const struct link_request *request, pid_t tid,
     return true;
 }
 
-const struct stack_copy *run_copy_stack(struct run *run, struct frame_registers registers) {
+const struct stack_copy *run_copy_stack(struct run *run, struct frame_registers registers,
+                                        size_t most) {
     struct pages *pages = &run->pages;
     struct stack_copy *copy = run->stack;
     *copy = (struct stack_copy){.registers = registers,
@@ -86,8 +87,9 @@ const struct stack_copy *run_copy_stack(struct run *run, struct frame_registers 
         !area.writable)
         return NULL;
     size_t size = area.end - copy->address;
-    if (size > MOST_COPIED_STACK)
-        size = area.kind == AREA_MAIN_STACK ? MOST_COPIED_STACK : COPIED_OF_HEAP;
+    if (size > INTERPRETER_MAX_STACK && area.kind != AREA_MAIN_STACK)
+        size = COPIED_OF_HEAP;
+    size = MIN(size, MIN(most, INTERPRETER_MAX_STACK));
     while (copy->size < size && !pages_are_overdue(pages) &&
            remote_read_page(&pages->remote, &area, copy->address + copy->size,
                             copy->bytes + copy->size))

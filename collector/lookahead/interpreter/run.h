@@ -53,7 +53,8 @@ bool run_begin(struct run *run, const struct link_request *request, pid_t tid,
                uint64_t stack_pointer, bool keeps_writable);
 
 // Copies the top of the stack, as far as the thread is still held. NULL if none of it can be read.
-const struct stack_copy *run_copy_stack(struct run *run, struct frame_registers registers);
+const struct stack_copy *run_copy_stack(struct run *run, struct frame_registers registers,
+                                        size_t most);
 
 // Starts again with the memory as it was, to see whether up to `max_branches` come out the same
 // under another assumption. They go to a buffer of their own, and no accesses are noted.

@@ -43,8 +43,10 @@ static uint64_t peek(uint64_t address) {
 }
 
 static void run_link(struct interpreter *interpreter, uint32_t branches, struct link *ret) {
-    struct link_request request = {
-        .pid = truth.pid, .max_branches = branches, .mappings_key = 1, .wants_stack = true};
+    struct link_request request = {.pid = truth.pid,
+                                   .max_branches = branches,
+                                   .mappings_key = 1,
+                                   .stack_bytes = INTERPRETER_MAX_STACK};
     *ret = (struct link){0};
     if (interpreter_load_stopped(interpreter, truth.pid) == CAPTURE_OK)
         interpreter_run(interpreter, &request, ret);

@@ -66,7 +66,7 @@ static void interpret(blind_holder *self, uint64_t since, struct link *ret) {
         .max_branches = settings->depth,
         .deadline = since + (uint64_t)((double)settings->max_pause * (1 - ENDING_PART)),
         .access_period = settings->access_period,
-        .wants_stack = true,
+        .stack_bytes = INTERPRETER_MAX_STACK,
     };
     uint64_t start = monotonic_ns();
     interpreter_run(self->interpreter, &request, ret);

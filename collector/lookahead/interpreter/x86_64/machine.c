@@ -124,8 +124,9 @@ void interpreter_run(struct interpreter *interpreter, const struct link_request 
         *ret = (struct link){.start_ip = m->ip, .stop = STOP_UNREADABLE, .is_refused = true};
         return;
     }
-    const struct stack_copy *stack =
-        request->wants_stack ? run_copy_stack(&m->run, machine_frame_registers(m)) : NULL;
+    const struct stack_copy *stack = NULL;
+    if (request->stack_bytes)
+        stack = run_copy_stack(&m->run, machine_frame_registers(m), request->stack_bytes);
     if (!m->run.keeps_code)
         blocks_begin(m);
     if (m->facts)
