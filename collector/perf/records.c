@@ -66,9 +66,11 @@ static struct call_chain read_call_chain(struct cursor *c) {
     if (!entries || !length)
         return (struct call_chain){0};
     size_t start = 0;
-    if (entries->address >= PERF_CONTEXT_MAX)
-        while (start < length && entries[start++].address != PERF_CONTEXT_USER)
-            ;
+    if (entries->address >= PERF_CONTEXT_MAX) {
+        while (start < length && entries[start].address != PERF_CONTEXT_USER)
+            start++;
+        start++;
+    }
     start = MIN(start + 1, length);
     return (struct call_chain){entries + start, length - start};
 }

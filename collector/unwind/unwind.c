@@ -83,8 +83,9 @@ static bool evaluate(const struct walk *walk, const struct frame_step *step, uin
         } else if (count > 1 && combine(op->atom, &operands[count - 2], operands[count - 1])) {
             count--;
         } else if (op->atom != DW_OP_stack_value) {
-            if (count == MAX_OPERANDS || !push_operand(walk, op, &operands[count++]))
+            if (count == MAX_OPERANDS || !push_operand(walk, op, &operands[count]))
                 return false;
+            count++;
         }
     }
     *ret = count ? operands[count - 1] : 0;

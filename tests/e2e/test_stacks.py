@@ -161,7 +161,7 @@ def test_the_page_zooms_searches_and_shows_neighbours():
         "page.html",
         """
         const all = (selector) => [...document.querySelectorAll(selector)];
-        const bars = () => all("#bars > div").map((b) => [b.textContent, parseFloat(b.style.width)]);
+        const bars = () => all("#bars > *").map((b) => [b.textContent, parseFloat(b.style.width)]);
         const rows = (id) => all(`#${id} tr`).map((r) => [...r.children].map((c) => c.textContent));
         const seen = { whole: bars(), columns: all("#columns > *").map((c) => c.textContent) };
         byId("flame-search").value = "RECUR";

@@ -95,11 +95,12 @@ FUNCTION void round_of_calls() {
     sink = 6;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): `come_back` catches all that is thrown.
 int main(int argc, char **argv) {
     std::signal(SIGUSR1, handle);
     if (argc > 1) {
         length = 500000;
-        for (int rounds = std::atoi(argv[1]); rounds > 0; rounds--)
+        for (long rounds = std::strtol(argv[1], nullptr, 10); rounds > 0; rounds--)
             round_of_calls();
         return 0;
     }
