@@ -10,7 +10,6 @@ Both inputs print a checksum, which an optimized binary must reproduce.
 import hashlib
 import os
 import re
-import statistics
 import struct
 import tempfile
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from pathlib import Path
 from typing import Protocol
 
 from toolbox import ROOT, build_once, cache_entry, tool
-from toolbox.measure import Command, measure, run
+from toolbox.measure import Command, run
 
 PROGRAMS = ROOT / "tests" / "programs"
 
@@ -104,16 +103,3 @@ def taken_branches(command: Command) -> int:
             taken = re.findall(rb"^(?:jump|jcnd|calls)=(\d+)", counts, re.M)
             cached.write_text(str(sum(map(int, taken))))
         return int(cached.read_text())
-
-
-def native_ns_per_instruction(subject: Subject) -> float:
-    """Of a short training run, whose instructions Valgrind counts once."""
-    binary = subject.build()
-    command = subject.train(binary, 0.25)
-    # The folder of a cached build is named after its content.
-    with cache_entry(f"instructions/{binary.parent.name}-{command[-1]}") as cached:
-        if not cached.exists():
-            counts = valgrind_counts(command, "cachegrind", "--cache-sim=no")
-            cached.write_bytes(re.findall(rb"^summary: (\d+)", counts, re.M)[0])
-        count = int(cached.read_text())
-    return statistics.median(measure(command).seconds for _ in range(3)) * 1e9 / count
