@@ -12,7 +12,7 @@ enum { KEY_HTML = 256, KEY_NO_SOURCE, KEY_REQUIRE, KEY_SELECT };
 static const struct argp_option options[] = {
     {"html", KEY_HTML, "FILE", 0, "Also write a page that needs no other file"},
     {"no-source", KEY_NO_SOURCE, NULL, 0, "Quote no source code in the page"},
-    {"require", KEY_REQUIRE, "LEVEL", 0,
+    {"require", KEY_REQUIRE, "good|fair", 0,
      "Exit with 1 unless the verdict is at least good, or fair"},
     {"select", KEY_SELECT, "KEY=VALUE", 0, SELECT_SUMMARY},
     {0},

@@ -21,7 +21,7 @@ static fdotap_error *check_counts(const char *value) {
 const struct format_option converter_options[] = {
     {OPTION_BINARY, "PATH", "The executable or library to profile, or its unstripped twin"},
     {OPTION_IGNORE_BUILD_ID, NULL, "Take --binary for the recorded one even if their ids differ"},
-    {OPTION_COUNTS, "KIND",
+    {OPTION_COUNTS, "branches|samples",
      "Use branches or samples; needed only where timer recordings are merged with others",
      check_counts},
     {OPTION_DEBUG_DIR, "DIR", "Also look for binaries and debug information here; may be repeated"},

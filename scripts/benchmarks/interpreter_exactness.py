@@ -11,7 +11,9 @@ DEPTH = 4000
 def run(directory: Path) -> None:
     rows = []
     for name, command in PROGRAMS.items():
-        stepped = run_ahead(command(), "--compare", "--sampled", traces=6, branches=DEPTH, gap=30_000)
+        stepped = run_ahead(
+            command(), "--compare", "--sampled", traces=6, branches=DEPTH, gap=30_000
+        )
         rows.append(
             [
                 name,

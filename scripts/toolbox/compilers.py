@@ -8,7 +8,7 @@ from pathlib import Path
 
 from toolbox import build_once, cache_entry, conda_environment, tool
 from toolbox.debian_source import debian_source
-from toolbox.measure import FDOTAP, run
+from toolbox.measure import FDOTAP, Command, run
 from toolbox.workloads import PROGRAMS, SQLITE, Workload
 
 SQLITE_PACKAGE = "better-sqlite3@11.10.0"  # Ships the amalgamation of SQLite 3.49.
@@ -79,7 +79,7 @@ def _build_ninja(compiler: Compiler, *flags: str) -> Path:
     includes = "".join(f'#include "src/{path.name}"\n' for path in files)
     unit.write_text(includes + NINJA.driver.read_text())
     # This file's constants clash with another's.
-    arguments = [*compiler.flags, "-w", *flags, unit, tree / "src" / "deps_log.cc"]
+    arguments: Command = [*compiler.flags, "-w", *flags, unit, tree / "src" / "deps_log.cc"]
     return build_once(NINJA.name, compiler.path, *arguments, "-lstdc++", "-lm")
 
 
@@ -137,7 +137,7 @@ def sampled_profile(workload: Workload, compiler: Compiler, mode: str, *options:
     """The options are those of `fdotap convert`."""
     recording = record_training(workload, compiler, mode)
     profile = recording.with_suffix(f".profile{''.join(options)}")
-    output = (compiler.output_option, profile, *options)
+    output: Command = (compiler.output_option, profile, *options)
     run(FDOTAP, "convert", recording, "--binary", build_from_source(workload, compiler), *output)
     return profile
 

@@ -181,6 +181,7 @@ SHELLS = {
 COMPLETIONS = {
     "fdotap opt": "fdotap optimize",
     "fdotap check --thr": "fdotap check --threshold",
+    "fdotap report --require=g": "fdotap report --require=good",
     "fdotap convert --llvm-contexts=inl": "fdotap convert --llvm-contexts=inlined",
     "fdotap -q record --bolt-pre": "fdotap -q record --bolt-preagg",
     "fdotap record --mode loo": "fdotap record --mode lookahead",

@@ -8,7 +8,8 @@ from toolbox.measure import run
 
 TEXT = "f:30:2\n 1: 10 g:4 k:1\n 2.1: h:20\n  0: 20\ng:4:4\n 0: 4\n"
 VARIANTS = {
-    "probes": "f:9:2\n 1: 2\n 2: g:7\n  1: 7\n  !CFGChecksum: 9\n  !Attributes: 2\n !CFGChecksum: 7\n",
+    "probes": "f:9:2\n 1: 2\n 2: g:7\n  1: 7\n  !CFGChecksum: 9\n  !Attributes: 2\n"
+    " !CFGChecksum: 7\n",
     "contexts": "[f:2 @ g]:7:7\n 1: 7\n !CFGChecksum: 9\n[f]:2:2\n 2: 2 g:2\n !CFGChecksum: 7\n",
     "vtables": "f:8:1\n 1: 8 g:8\n 1: vtables _ZTV1A:3 _ZTV1B:5\n",
 }
