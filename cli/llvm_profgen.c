@@ -91,11 +91,11 @@ static fdotap_error *choose_format(struct request *r) {
     return NULL;
 }
 
-// NULL for the default. These flags mean nothing without probes and stacks.
+// These flags mean nothing without probes and stacks. llvm-profgen always counts on LTO.
 static const char *choose_contexts(const struct request *r) {
     if (r->job.ignores_stacks)
         return LLVM_CONTEXTS_NONE;
-    return r->preinlines && r->nests ? NULL : LLVM_CONTEXTS_ALL;
+    return r->preinlines && r->nests ? LLVM_CONTEXTS_LTO : LLVM_CONTEXTS_ALL;
 }
 
 fdotap_error *command_llvm_profgen(int argc, char **argv, int *ret_status) {
@@ -110,8 +110,7 @@ fdotap_error *command_llvm_profgen(int argc, char **argv, int *ret_status) {
         TRY(fdotap_converter_set(converter, OPTION_DEBUG_FILE, r.debug_binary));
     if (r.package)
         TRY(fdotap_converter_set(converter, OPTION_DWP, r.package));
-    if (choose_contexts(&r))
-        TRY(fdotap_converter_set(converter, OPTION_LLVM_CONTEXTS, choose_contexts(&r)));
+    TRY(fdotap_converter_set(converter, OPTION_LLVM_CONTEXTS, choose_contexts(&r)));
     TRY(converter_set_if(converter, OPTION_LLVM_MD5, r.md5));
     TRY(converter_set_if(converter, OPTION_LLVM_SYMBOL_LIST, r.lists_symbols));
     TRY(converter_set_if(converter, OPTION_LLVM_NO_SYMBOL_LIST, !r.lists_symbols));

@@ -32,6 +32,7 @@ def run_untimed(script, **options):
     [
         ("GCC", ["gcc"], "app.afdo", "app"),
         ("Clang", ["clang"], "app.prof", "app"),
+        ("Clang without probes", ["clang"], "app.prof", "app"),
         ("rustc", ["rustc"], "app.prof", "app"),
         ("The compiler, then BOLT", ["clang", "llvm-bolt"], "app.prof", "app.bolt"),
     ],
@@ -42,7 +43,10 @@ def test_recipe(heading, tools, profile, result, monkeypatch):
     shutil.copy(PROGRAMS / "sample_shapes.rs", "app.rs")
     first, rest = recipe(heading).split("\nfdotap", 1)
     run("bash", "-ec", f"{first}\ncp app before\nfdotap{rest}")
-    assert re.search(r"^\S*choose\S*:[1-9]\d*:[1-9]", fdotap("show", profile).stdout, re.M)
+    counted = (
+        r"^ +\d+: \S*choose\S*:[1-9]" if heading == "Clang" else r"^\S*choose\S*:[1-9]\d*:[1-9]"
+    )
+    assert re.search(counted, fdotap("show", profile).stdout, re.M)
     assert Path(result).read_bytes() != Path("before").read_bytes()
     assert run(f"./{result}", "1000").stdout == run("./before", "1000").stdout
 

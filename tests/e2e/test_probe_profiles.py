@@ -153,10 +153,29 @@ def test_look_ahead_gives_contexts():
     assert {"add", "subtract"} <= set(contexts)
 
 
+@pytest.mark.plain_only
+@pytest.mark.parametrize(
+    "flags, options, crosses",
+    [
+        ((), (), False),
+        ((), ("--llvm-contexts=lto",), True),
+        (("-flto", "-fuse-ld=lld"), (), True),
+    ],
+)
+def test_calls_into_other_files_are_inlined_only_with_lto(flags, options, crosses):
+    Path("step.c").write_text("volatile int n;\n__attribute__((noinline)) void step(void) { n++; }")
+    # The rare block sets what counts as cold.
+    loop = "for (int i = 0; i < 50000000; i++) { step(); if (i % 16 == 0) n--; }"
+    Path("main.c").write_text(f"extern volatile int n; void step(void); int main() {{ {loop} }}")
+    run(CLANG.path, *CLANG.flags, *flags, "main.c", "step.c", "-o", "app")
+    fdotap("record", "--mode=lookahead", "--llvm-text=profile", *options, "--", "./app")
+    assert bool(re.search(r"^ \d+: step:", Path("profile").read_text(), re.M)) == crosses
+
+
 def test_plain_samples_give_a_flat_profile():
     binary = build(PROBED)
     trace([binary, "200"]).write_plain_samples("perf.data")
-    result = convert(binary, "--llvm-text", "profile", "--llvm-contexts=inlined")
+    result = convert(binary, "--llvm-text", "profile", "--llvm-contexts=all")
     assert "no calling contexts" in result.stderr
     assert re.search(r"^operate:[1-9]\d*:[1-9]", Path("profile").read_text(), re.M)
     compile_with("profile")

@@ -131,6 +131,7 @@ static bool wants_symbol_list(const writer_job *job, const executed_code *code) 
 static bool parse_context_use(const char *text, enum context_use *ret) {
     static const char *const names[] = {
         [CONTEXTS_INLINED] = LLVM_CONTEXTS_INLINED,
+        [CONTEXTS_LTO] = LLVM_CONTEXTS_LTO,
         [CONTEXTS_ALL] = LLVM_CONTEXTS_ALL,
         [CONTEXTS_NONE] = LLVM_CONTEXTS_NONE,
     };
@@ -148,7 +149,7 @@ static fdotap_error *check_context_use(const char *text) {
     if (parse_context_use(text, &use))
         return NULL;
     return error_with_hint(error_new(FDOTAP_ERR_USAGE, "'%s' is not a choice of contexts", text),
-                           "use inlined, all or none");
+                           "use inlined, lto, all or none");
 }
 
 static fdotap_error *make_llvm_profile(const writer_job *job, const executed_code *code,
@@ -157,7 +158,7 @@ static fdotap_error *make_llvm_profile(const writer_job *job, const executed_cod
     enum context_use use = CONTEXTS_INLINED;
     if (asked)
         parse_context_use(asked, &use);
-    if (asked && use != CONTEXTS_NONE && !code->contexts)
+    if (use == CONTEXTS_ALL && !code->contexts)
         log_warning("%s: the profile has no calling contexts, which need %s", code->path,
                     code->has_probes ? "a recording of branches with their call stacks"
                                      : "a build with -fpseudo-probe-for-profiling");
@@ -213,7 +214,7 @@ static const struct format_option options[] = {
      "1 for GCC 5 to 11, 2 for GCC 12 to 15, 3 for GCC 16 (default: what the binary's compiler "
      "reads)",
      check_gcov_version},
-    {OPTION_LLVM_CONTEXTS, "inlined|all|none",
+    {OPTION_LLVM_CONTEXTS, "inlined|lto|all|none",
      "For a binary with pseudo probes: the calling contexts to keep (default: those that Clang "
      "should inline, if the recording has stacks)",
      check_context_use},

@@ -17,5 +17,6 @@
 #define OPTION_LLVM_TRIM_COLD "llvm-trim-cold"
 
 #define LLVM_CONTEXTS_INLINED "inlined"
+#define LLVM_CONTEXTS_LTO "lto"
 #define LLVM_CONTEXTS_ALL "all"
 #define LLVM_CONTEXTS_NONE "none"

@@ -4,6 +4,7 @@
 #include "core/numbers.h"
 #include "writer/sample/probes/body_sizes.h"
 #include "writer/sample/probes/call_order.h"
+#include "writer/sample/probes/visibility.h"
 
 enum {
     // A function may grow by this factor, but to no less and no more than so many bytes.
@@ -17,6 +18,7 @@ enum {
 
 struct preinliner {
     const context_tree *sizes;
+    const visibility *files;
     uint64_t cold, hottest;
 };
 
@@ -89,7 +91,8 @@ static void inline_into(const struct preinliner *preinliner, const struct probe_
         GSequenceIter *first = g_sequence_get_begin_iter(queue);
         struct candidate best = *(struct candidate *)g_sequence_get(first);
         g_sequence_remove(first);
-        if (best.size > size_limit(preinliner, &best))
+        if (best.size > size_limit(preinliner, &best) ||
+            !visibility_allows(preinliner->files, function->function, best.context->function))
             continue;
         best.context->counts->attributes |= ATTRIBUTE_SHOULD_BE_INLINED;
         size += best.size;
@@ -123,10 +126,11 @@ static GHashTable *group_by_function(const probe_context_array *contexts) {
     return groups;
 }
 
-void preinline(context_tree *tree, const probed_code *probed) {
+void preinline(context_tree *tree, const probed_code *probed, bool assumes_lto) {
+    g_autoptr(visibility) files = assumes_lto ? NULL : visibility_new(probed);
     g_autoptr(context_tree) sizes = body_sizes_measure(probed);
     g_autoptr(probe_context_array) contexts = context_tree_list(tree);
-    struct preinliner preinliner = {.sizes = sizes};
+    struct preinliner preinliner = {.sizes = sizes, .files = files};
     find_thresholds(&preinliner, contexts);
     g_autoptr(GHashTable) groups = group_by_function(contexts);
     g_autoptr(GPtrArray) order = functions_callers_first(contexts, preinliner.cold);

@@ -6,4 +6,4 @@
 #include "writer/sample/probes/probed_code.h"
 
 // Afterwards, a context with counts is at the root, or is to be inlined into one that has counts.
-void preinline(context_tree *tree, const probed_code *probed);
+void preinline(context_tree *tree, const probed_code *probed, bool assumes_lto);

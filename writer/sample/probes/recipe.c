@@ -11,7 +11,7 @@ static void add_contexts(sample_profile *profile, const probed_code *probed, enu
         context_tree_write_whole(tree, profile);
     } else {
         profile->encoding.preinlined = true;
-        preinline(tree, probed);
+        preinline(tree, probed, use == CONTEXTS_LTO);
         context_tree_write_nested(tree, profile);
     }
 }

@@ -7,6 +7,7 @@
 // What becomes of the calling contexts, where the recording has any.
 enum context_use {
     CONTEXTS_INLINED, // Those that are worth inlining are nested in their callers.
+    CONTEXTS_LTO,     // The same, across files even if the binary shows no sign of LTO.
     CONTEXTS_ALL,     // Each is kept whole, and Clang chooses among them.
     CONTEXTS_NONE,
 };
