@@ -21,10 +21,15 @@ DEFINE_ARRAY(probe_function_array, struct probe_function);
 struct probe_body {
     const struct probe_function *function;
     uint32_t caller;     // The body that it is inlined into, which comes earlier, or PROBE_NO_BODY.
-    uint32_t call_index; // Of that call's probe.
+    uint32_t call_index; // Of that call's probe, or 0 if it has none.
     uint32_t first_probe, probe_count;
 };
 DEFINE_ARRAY(probe_body_array, struct probe_body);
+
+// Calls that were merged before they were inlined have no probe, so no profile can name them.
+static inline bool probe_body_has_call(const struct probe_body *body) {
+    return body->caller != PROBE_NO_BODY && body->call_index;
+}
 
 struct pseudo_probe {
     uint64_t address;

@@ -123,7 +123,8 @@ def test_contexts_hold_tail_calls_and_fold_recursion():
 
 
 def compile_with(profile):
-    flags = (f"-fprofile-sample-use={profile}", "-Rpass=sample-profile-inline", "-Werror")
+    remarks = ("-Rpass=sample-profile-inline", "-Rpass-analysis=sample-profile")
+    flags = (f"-fprofile-sample-use={profile}", "-Werror", *remarks)
     return run(
         CLANG.path,
         *CLANG.flags[:-1],
@@ -140,7 +141,7 @@ def compile_with(profile):
 @pytest.mark.parametrize("flags", [(), ("--use-md5",), ALL_CONTEXTS, ("--ignore-stack-samples",)])
 def test_clang_uses_the_profile(flags):
     result = compile_with(profgen(with_stacks(build(PROBED)), *flags))
-    assert re.search(r'"branch_weights", i32 [1-9]\d\d, i32 [1-9]\d\d}', result.stdout)
+    assert re.search(r"Applied [1-9]\d\d samples from profile \(ProbeId", result.stderr)
     assert ("preinliner" in result.stderr) == (flags in ((), ("--use-md5",)))
 
 

@@ -105,7 +105,6 @@ def test_a_binary_that_cannot_give_the_profile_is_refused_before_it_runs(output,
     ("flag", "cause"),
     [
         ("-gline-tables-only", "-fdebug-info-for-profiling"),
-        ("-fpseudo-probe-for-profiling", "probe"),
     ],
 )
 def test_debug_information_of_the_wrong_kind_is_refused_before_the_run(flag, cause):

@@ -54,12 +54,20 @@ OUT_OF_LINE long rarely(long x) {
     return subtract(x) + mix(x + 1);
 }
 
+// Clang merges the two calls, which then have no probe, before it inlines them.
+OUT_OF_LINE long either(long x) {
+    if (x & 4)
+        return mix(x + sink);
+    sink += 3;
+    return mix(x);
+}
+
 static long (*volatile const steps[])(long) = {add, subtract, add};
 
 int main(int argc, char **argv) {
     long sum = 0;
     for (long i = 0, rounds = argc > 1 ? strtol(argv[1], NULL, 10) : 0; i < rounds; i++) {
-        sum += add(i) + subtract(i);
+        sum += add(i) + subtract(i) + either(i);
         sum ^= steps[i % 3](i) + even(i % 7);
         if (i % 97 == 50)
             sum += rarely(i);

@@ -41,6 +41,8 @@ static struct probe_context *enter_body(struct counter *counter, struct call_sit
     const struct probe_body *body = body_at(counter, index);
     if (body->caller == PROBE_NO_BODY)
         return context_enter(counter->tree, site.caller, site.index, body->function);
+    if (!probe_body_has_call(body))
+        return context_enter(counter->tree, counter->tree->root, 0, body->function);
     struct probe_context *caller = enter_body(counter, site, body->caller);
     return context_enter(counter->tree, caller, body->call_index, body->function);
 }

@@ -17,7 +17,7 @@ static struct sample_node *node_of(struct builder *builder, uint32_t index) {
         return builder->nodes[index];
     const struct probe_body *body = body_at(builder, index);
     struct sample_node *parent =
-        body->caller == PROBE_NO_BODY ? &builder->profile->top : node_of(builder, body->caller);
+        probe_body_has_call(body) ? node_of(builder, body->caller) : &builder->profile->top;
     builder->nodes[index] =
         probe_node_add(builder->profile, parent, body->call_index, body->function);
     return builder->nodes[index];
@@ -26,10 +26,14 @@ static struct sample_node *node_of(struct builder *builder, uint32_t index) {
 static void add_probe(struct builder *builder, const struct pseudo_probe *probe, uint64_t count) {
     struct sample_node *node = node_of(builder, probe->body);
     sample_node_add_record(node, probe_place(probe), count);
-    if (probe->index == PROBE_ENTRY_INDEX && body_at(builder, probe->body)->caller == PROBE_NO_BODY)
+    const struct probe_body *body = body_at(builder, probe->body);
+    if (probe->index == PROBE_ENTRY_INDEX && !probe_body_has_call(body))
         node->head = saturating_add(node->head, count);
-    for (uint32_t i = probe->body; count && i != PROBE_NO_BODY; i = body_at(builder, i)->caller)
-        builder->nodes[i]->total = saturating_add(builder->nodes[i]->total, count);
+    node->total = saturating_add(node->total, count);
+    for (; count && probe_body_has_call(body); body = body_at(builder, body->caller)) {
+        node = builder->nodes[body->caller];
+        node->total = saturating_add(node->total, count);
+    }
 }
 
 // Every probe of a function that ran gets a record. Clang takes a missing one for a probe that was
