@@ -103,3 +103,9 @@ def taken_branches(command: Command) -> int:
             taken = re.findall(rb"^(?:jump|jcnd|calls)=(\d+)", counts, re.M)
             cached.write_text(str(sum(map(int, taken))))
         return int(cached.read_text())
+
+
+def instructions(command: Command) -> int:
+    """Of the whole process, by cachegrind."""
+    counts = valgrind_counts(command, "cachegrind", "--cache-sim=no")
+    return int(re.findall(rb"^summary: (\d+)", counts, re.M)[0])
