@@ -15,7 +15,7 @@ from toolbox.trace import Mapping, Trace
 from toolbox.workloads import LUA, SQLITE, Workload
 
 MAPPING = r"\[(\w+)\((\w+)\) @ (\w+).*\]: r-xp (/.*)"
-PROFILES = {
+PROFILES: dict[str, list[str]] = {
     "flat": ["--ignore-stack-samples"],
     "pre-inlined": [],
     "all contexts": [
@@ -49,7 +49,7 @@ def functions(profile: Path) -> set[str]:
 
 def compare(binary: Path, samples: Path, name: str, directory: Path) -> None:
     source = "--perfdata" if samples.suffix == ".data" else "--perfscript"
-    flags = ("--binary", binary, source, samples, *PROFILES[name], "--format=text", "-o")
+    flags = (f"--binary={binary}", f"{source}={samples}", *PROFILES[name], "--format=text", "-o")
     commands: dict[str, Command] = {
         "fdotap": [FDOTAP, "llvm-profgen", *flags, directory / "ours"],
         "llvm-profgen": [tool("llvm-profgen"), *flags, directory / "theirs"],
@@ -62,8 +62,8 @@ def compare(binary: Path, samples: Path, name: str, directory: Path) -> None:
 
 
 def run(directory: Path) -> None:
-    for workload, flags in ((LUA, ["-g"]), (SQLITE, [])):
-        binary = build_from_source(workload, Compiler("clang", probes=True), *flags)
+    for workload, flags in ((LUA, "-g"), (SQLITE, "")):
+        binary = build_from_source(workload, Compiler("clang", probes=True), *flags.split())
         script = directory / "perf.script"
         write_script(script, binary, record(workload, binary, directory))
         compare(binary, directory / "perf.data", "flat", directory)

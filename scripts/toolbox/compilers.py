@@ -17,7 +17,7 @@ NINJA_PACKAGE = "ninja-build"
 # Debian has no library of it, so it can only be built from source.
 NINJA = Workload(
     name="ninja",
-    driver=PROGRAMS / "ninja_workload.cc",
+    driver=PROGRAMS / "ninja_workload.inc",  # It ends the unit that holds Ninja's sources.
     debian_flags=(),
     training_input="train",
     size_per_second=400,
@@ -75,7 +75,7 @@ def _build_ninja(compiler: Compiler, *flags: str) -> Path:
     tree = debian_source(NINJA_PACKAGE)
     left_out = r"test|bench|win32|msvc|browse|\.in\.|^ninja|^deps_log"
     files = sorted(path for path in tree.glob("src/*.cc") if not re.search(left_out, path.name))
-    unit = tree / NINJA.driver.name
+    unit = tree / f"{NINJA.driver.stem}.cc"
     includes = "".join(f'#include "src/{path.name}"\n' for path in files)
     unit.write_text(includes + NINJA.driver.read_text())
     # This file's constants clash with another's.

@@ -127,8 +127,9 @@ static fdotap_error *read_function_line(struct text_reader *reader, struct span 
     if (profile->top.child_count && is_context != profile->encoding.contexts)
         return expected("brackets around the names of all functions, or of none");
     profile->encoding.contexts = is_context;
-    if (is_context && (line.start == line.end || *--line.end != ']'))
+    if (is_context && (line.start == line.end || line.end[-1] != ']'))
         return expected("a closing bracket after the context");
+    line.end -= is_context;
     struct sample_node *function = open_node(reader, 0, line);
     function->total = total;
     function->head = head;
