@@ -12,14 +12,18 @@ int schedstat_open(pid_t pid, pid_t tid) {
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+static bool take_field(const char **text, uint64_t *ret) {
+    *text += **text == ' ';
+    return scan_digits(text, NULL, 10, ret);
+}
+
 bool schedstat_read(int fd, struct schedstat *ret) {
     char text[80] = "";
     if (fd < 0 || pread(fd, text, sizeof text - 1, 0) <= 0)
         return false;
     const char *next = text;
-    return scan_digits(&next, NULL, 10, &ret->cpu_time) && *next++ == ' ' &&
-           scan_digits(&next, NULL, 10, &ret->waited) && *next++ == ' ' &&
-           scan_digits(&next, NULL, 10, &ret->turns);
+    return take_field(&next, &ret->cpu_time) && take_field(&next, &ret->waited) &&
+           take_field(&next, &ret->turns);
 }
 
 bool schedstat_of(pid_t pid, pid_t tid, struct schedstat *ret) {

@@ -40,7 +40,7 @@ APART int down(int n) {
 
 int main(int argc, char **argv) {
     int total = 0;
-    for (int i = 0; i < atoi(argv[1]); i++)
+    for (int i = 0; i < strtol(argv[1], NULL, 10); i++)
         total ^= step(i) ^ second(i) ^ down(2);
     printf("%d\n", total);
     return 0;

@@ -122,7 +122,8 @@ int main(int argc, char **argv) {
     if (argc > 2 && strcmp(argv[1], "pool") == 0)
         return run_threads(2000, work_now_and_then, strtol(argv[2], NULL, 10));
     if (argc > 2 && strcmp(argv[1], "busy") == 0)
-        return run_threads(sysconf(_SC_NPROCESSORS_ONLN), work_without_rest, strtol(argv[2], NULL, 10));
+        return run_threads(sysconf(_SC_NPROCESSORS_ONLN), work_without_rest,
+                           strtol(argv[2], NULL, 10));
     for (size_t i = 0; argc > 2 && i < sizeof shapes / sizeof *shapes; i++) {
         if (strcmp(argv[1], shapes[i].name) != 0)
             continue;
@@ -133,6 +134,7 @@ int main(int argc, char **argv) {
         }
         return 0;
     }
-    fputs("usage: stages call|clock|sleep|cache|generated|process|pool|busy ROUNDS [STEPS]\n", stderr);
+    fputs("usage: stages call|clock|sleep|cache|generated|process|pool|busy ROUNDS [STEPS]\n",
+          stderr);
     return 2;
 }

@@ -41,7 +41,8 @@ static void test_stop_in_call(void **state) {
     pid_t child = start_waiter(input);
     struct ptrace_stop stop;
     assert_true(ptrace_stop_attach(&stop, child));
-    assert_int_equal(ptrace_stop_wait(&stop, &(_Atomic bool){false}), PTRACE_STOP_HELD);
+    _Atomic bool gives_up = false;
+    assert_int_equal(ptrace_stop_wait(&stop, &gives_up), PTRACE_STOP_HELD);
     if (row->is_repaired)
         assert_true(ptrace_stop_restart_system_call(&stop));
     assert_true(ptrace_stop_release(&stop));
