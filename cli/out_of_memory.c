@@ -22,6 +22,26 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
+#ifdef FDOTAP_STATIC
+
+// One file cannot have two functions of a name, so the linker redirects the calls (--wrap).
+#define IN_FRONT_OF(name) wrap_##name
+#define DECLARE(name)                                                                              \
+    typeof(name) wrap_##name __asm__("__wrap_" #name), real_##name __asm__("__real_" #name)
+#define FIND_NEXT(name) real_##name
+DECLARE(malloc);
+DECLARE(calloc);
+DECLARE(realloc);
+DECLARE(posix_memalign);
+DECLARE(g_try_malloc);
+
+#else
+
+#define IN_FRONT_OF(name) name
+#define FIND_NEXT(name) dlsym(RTLD_NEXT, #name)
+
+#endif
+
 static struct {
     typeof(malloc) *malloc;
     typeof(calloc) *calloc;
@@ -33,10 +53,10 @@ static struct {
 static void find_allocator(void) {
     if (G_LIKELY(next.malloc))
         return;
-    next.calloc = dlsym(RTLD_NEXT, "calloc");
-    next.realloc = dlsym(RTLD_NEXT, "realloc");
-    next.posix_memalign = dlsym(RTLD_NEXT, "posix_memalign");
-    next.malloc = dlsym(RTLD_NEXT, "malloc");
+    next.calloc = FIND_NEXT(calloc);
+    next.realloc = FIND_NEXT(realloc);
+    next.posix_memalign = FIND_NEXT(posix_memalign);
+    next.malloc = FIND_NEXT(malloc);
 }
 
 G_NORETURN static void give_up(void) {
@@ -53,22 +73,22 @@ static void *required(void *block, bool is_empty) {
     return block;
 }
 
-EXPORTED void *malloc(size_t size) {
+EXPORTED void *IN_FRONT_OF(malloc)(size_t size) {
     find_allocator();
     return required(next.malloc(size), size == 0);
 }
 
-EXPORTED void *calloc(size_t nmemb, size_t size) {
+EXPORTED void *IN_FRONT_OF(calloc)(size_t nmemb, size_t size) {
     find_allocator();
     return required(next.calloc(nmemb, size), nmemb == 0 || size == 0);
 }
 
-EXPORTED void *realloc(void *ptr, size_t size) {
+EXPORTED void *IN_FRONT_OF(realloc)(void *ptr, size_t size) {
     find_allocator();
     return required(next.realloc(ptr, size), size == 0);
 }
 
-EXPORTED int posix_memalign(void **memptr, size_t alignment, size_t size) {
+EXPORTED int IN_FRONT_OF(posix_memalign)(void **memptr, size_t alignment, size_t size) {
     find_allocator();
     int errnum = next.posix_memalign(memptr, alignment, size);
     if (errnum == ENOMEM)
@@ -77,7 +97,7 @@ EXPORTED int posix_memalign(void **memptr, size_t alignment, size_t size) {
 }
 
 // Its callers have a better message, which names the file.
-EXPORTED void *g_try_malloc(gsize n_bytes) {
+EXPORTED void *IN_FRONT_OF(g_try_malloc)(gsize n_bytes) {
     find_allocator();
     return n_bytes ? next.malloc(n_bytes) : NULL;
 }

@@ -18,6 +18,11 @@ fdotap_error *debuginfod_download(enum debuginfod_file kind, const struct binary
     const char *urls = g_getenv("DEBUGINFOD_URLS");
     if (!urls || !urls[strspn(urls, " ")] || !id->size)
         return error_new(FDOTAP_ERR_NOT_FOUND, "debuginfod cannot be asked");
+#ifdef FDOTAP_STATIC
+    return error_with_hint(
+        error_new(FDOTAP_ERR_UNSUPPORTED, "the self-contained fdotap cannot ask debuginfod"),
+        "download the files into a folder, and name it with --debug-dir");
+#endif
     void *library = dlopen(LIBRARY, RTLD_NOW); // For good: it registers exit handlers.
     if (!library)
         return error_new(FDOTAP_ERR_UNSUPPORTED,
