@@ -42,7 +42,7 @@ def write_image(
     layer = archive_of(root)
     platform = {"architecture": architecture, "os": "linux"}
     layers = {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}
-    image = {**platform, "config": config, "rootfs": layers}
+    image: dict[str, object] = {**platform, "config": config, "rootfs": layers}
     manifest = {
         "schemaVersion": 2,
         "mediaType": MEDIA_TYPE + "manifest.v1+json",

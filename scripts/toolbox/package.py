@@ -137,7 +137,7 @@ def stage_program(target: Target, root: Path) -> None:
     _copy(ROOT / "LICENSE", root / "licenses/fdotap")
     _copy(ROOT / "packaging/licenses.txt", root / "licenses/README")
     for package in [*_linked_packages(target), "libzycore-dev"]:
-        _copy_licence(target.sysroot, package, root)
+        _copy_licence(Path("/"), package, root)  # They are the same for each architecture.
     for name in COMMON_LICENCES:
         _copy(Path("/usr/share/common-licenses", name), root / "licenses/common-licenses" / name)
 
