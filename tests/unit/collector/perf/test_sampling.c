@@ -4,6 +4,7 @@
 #include "collector/perf/features.h"
 #include "collector/record/options.h"
 #include "collector/record/sources.h"
+#include "core/kernel_image.h"
 #include "tests/support/scripted_kernel.h"
 #include "tests/support/test.h"
 
@@ -503,6 +504,16 @@ static void clear_features(const char *path) {
     close(fd);
 }
 
+// Nor does it report its own mapping, which perf makes up.
+static void hide_kernel_mapping(const char *path) {
+    g_autofree char *bytes = NULL;
+    size_t size;
+    assert_true(g_file_get_contents(path, &bytes, &size, NULL));
+    for (char *name; (name = memmem(bytes, size, KERNEL_PATH, strlen(KERNEL_PATH)));)
+        name[1] = '_';
+    assert_true(g_file_set_contents(path, bytes, (gssize)size, NULL));
+}
+
 static void remove_counters(fdotap_recording *recording, const char *prefix) {
     g_autoptr(GArray) counters = recording_counters_under(recording, prefix);
     for (size_t i = 0; i < counters->len; i++) {
@@ -530,6 +541,7 @@ static void test_ring_gives_what_the_file_gives(void **state) {
     const struct replay *row = *state;
     g_autofree char *path = corpus_unpack(row->name);
     clear_features(path);
+    hide_kernel_mapping(path);
     g_autoptr(fdotap_recording) from_file = NULL;
     assert_ok(fdotap_recording_load(path, &from_file));
 
