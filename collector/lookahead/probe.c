@@ -12,10 +12,6 @@
 #include <sys/prctl.h>
 
 fdotap_error *lookahead_probe(void) {
-    if (!interpreter_is_available())
-        return error_with_hint(error_new(FDOTAP_ERR_UNSUPPORTED,
-                                         "look-ahead has no interpreter for this architecture"),
-                               "use --mode hardware or --mode timer");
     g_autofree char *self = g_file_read_link("/proc/self", NULL);
     g_autofree char *own_id = g_strdup_printf("%d", getpid());
     if (g_strcmp0(self, own_id) != 0)

@@ -1,6 +1,5 @@
-"""The cross-build for AArch64, whose converters must pass their own tests under qemu-user."""
+"""The cross-build for AArch64, whose models and converters pass their tests under qemu-user."""
 
-import hashlib
 import os
 import platform
 import re
@@ -10,14 +9,14 @@ from pathlib import Path
 
 import pytest
 from support import BUILD, FDOTAP, PROGRAMS, ROOT, compile_program, fdotap, run, tool
-from toolbox import cache_entry
-from toolbox.sysroot import aarch64_sysroot
+from toolbox.cross import cross_build, emulator
 
 pytestmark = [
     pytest.mark.plain_only,
     pytest.mark.skipif(platform.machine() == "aarch64", reason="all tests run on AArch64 here"),
 ]
 
+MODELS = "collector_lookahead_interpreter_aarch64_test_models"
 UNIT_TESTS = [
     str(path.relative_to(ROOT / "tests/unit").with_suffix("")).replace("/", "_")
     for folder in ("symbolizer", "writer")
@@ -33,34 +32,21 @@ if os.environ.get("FDOTAP_THOROUGH"):
 def cross():
     """The build folder, which is kept between runs. Its emulated/ stands in for a native one."""
     tool("apt-get")
-    qemu = [tool("qemu-aarch64"), "-L", aarch64_sysroot()]
-    with cache_entry(f"aarch64/{hashlib.sha256(bytes(ROOT)).hexdigest()[:20]}") as build:
-        settings = {
-            "CMAKE_TOOLCHAIN_FILE": ROOT / "cmake/aarch64.cmake",
-            "CMAKE_SYSROOT": qemu[-1],
-            "CMAKE_C_COMPILER": tool("clang"),
-            "CMAKE_BUILD_TYPE": "Unoptimized",
-            "FDOTAP_TESTS": "ON",
-            "FDOTAP_WERROR": "ON",
-        }
-        run(
-            "cmake",
-            "-GNinja",
-            "-S",
-            ROOT,
-            "-B",
-            build,
-            *(f"-D{k}={v}" for k, v in settings.items()),
-        )
-        run("ninja", "-j", os.cpu_count(), "-C", build, "fdotap", "libfdotap", *UNIT_TESTS)
-        wrapper = build / "emulated" / "fdotap"
-        wrapper.parent.mkdir(exist_ok=True)
-        command = shlex.join(map(str, qemu)), shlex.quote(str(build / "fdotap"))
-        wrapper.write_text('#!/bin/sh\nexec {} -0 "$0" {} "$@"\n'.format(*command))
-        wrapper.chmod(0o755)
-        wrapper.with_name("tests").unlink(missing_ok=True)
-        wrapper.with_name("tests").symlink_to(BUILD / "tests")  # They only make the inputs.
-        yield build
+    build = cross_build("fdotap", "libfdotap", MODELS, *UNIT_TESTS)
+    wrapper = build / "emulated" / "fdotap"
+    wrapper.parent.mkdir(exist_ok=True)
+    command = shlex.join(map(str, emulator())), shlex.quote(str(build / "fdotap"))
+    wrapper.write_text('#!/bin/sh\nexec {} -0 "$0" {} "$@"\n'.format(*command))
+    wrapper.chmod(0o755)
+    wrapper.with_name("tests").unlink(missing_ok=True)
+    wrapper.with_name("tests").symlink_to(BUILD / "tests")  # They only make the inputs.
+    return build
+
+
+def test_models_equal_the_emulated_cpu(cross):
+    # With SVE, qemu would not take the vector registers from a signal's frame.
+    cpu = ("-cpu", "max,sve=off,sme=off,pauth-impdef=on")
+    assert "PASSED" in run(*emulator(), *cpu, cross / "tests" / MODELS).stderr
 
 
 def test_unit_tests(cross):

@@ -10,6 +10,13 @@
 // Each time that the log fills half of it, the kernel wakes us for nothing.
 enum { RING_BYTES = 16 << 10 };
 
+// The only length that the kernel takes for a breakpoint on code.
+#ifdef __aarch64__
+enum { BREAKPOINT_LENGTH = HW_BREAKPOINT_LEN_4 };
+#else
+enum { BREAKPOINT_LENGTH = sizeof(long) };
+#endif
+
 static struct perf_event_attr sampler(uint32_t type, uint64_t period) {
     return (struct perf_event_attr){
         .type = type,
@@ -43,7 +50,7 @@ int tap_open(struct tap *tap, pid_t tid, uint64_t lease) {
     int fd = kernel->open(&attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0)
         return cause_of(errno);
-    *tap = (struct tap){.tid = tid, .ring.fd = fd, .trigger_fd = -1, .cpu = -1};
+    *tap = (struct tap){.tid = tid, .ring.fd = fd, .trigger_fd = -1, .fork_fd = -1, .cpu = -1};
     size_t pages = MAX(RING_BYTES / getpagesize(), 1);
     int errnum = ring_map(&tap->ring, fd, pages) ? allow_samples(fd, 1)
                                                  : cause_of(errno == EPERM ? ENOMEM : errno);
@@ -55,7 +62,9 @@ int tap_open(struct tap *tap, pid_t tid, uint64_t lease) {
 static void remove_trigger(struct tap *tap) {
     if (tap->trigger_fd >= 0)
         kernel->close(tap->trigger_fd);
-    tap->trigger_fd = -1;
+    if (tap->fork_fd >= 0)
+        kernel->close(tap->fork_fd);
+    tap->trigger_fd = tap->fork_fd = -1;
     tap->samples_left = 0;
 }
 
@@ -66,13 +75,18 @@ static struct perf_event_attr trigger(uint32_t type, uint64_t period) {
     return attr;
 }
 
+static int open_trigger(struct tap *tap, struct perf_event_attr attr, unsigned samples,
+                        int *ret_fd) {
+    *ret_fd =
+        kernel->open(&attr, tap->tid, -1, tap->ring.fd, PERF_FLAG_FD_CLOEXEC | PERF_FLAG_FD_OUTPUT);
+    if (*ret_fd >= 0)
+        return allow_samples(*ret_fd, samples);
+    return attr.type == PERF_TYPE_BREAKPOINT && errno != ESRCH ? ENOSPC : cause_of(errno);
+}
+
 static int set_trigger(struct tap *tap, struct perf_event_attr attr, unsigned samples) {
     remove_trigger(tap);
-    tap->trigger_fd =
-        kernel->open(&attr, tap->tid, -1, tap->ring.fd, PERF_FLAG_FD_CLOEXEC | PERF_FLAG_FD_OUTPUT);
-    if (tap->trigger_fd >= 0)
-        return allow_samples(tap->trigger_fd, samples);
-    return attr.type == PERF_TYPE_BREAKPOINT && errno != ESRCH ? ENOSPC : cause_of(errno);
+    return open_trigger(tap, attr, samples, &tap->trigger_fd);
 }
 
 int tap_set_timer(struct tap *tap, uint64_t delay) {
@@ -90,11 +104,20 @@ static bool move_breakpoint(struct tap *tap, struct perf_event_attr *attr) {
            allow_samples(tap->trigger_fd, 1) == 0 && !tap_has_run(tap);
 }
 
-int tap_set_breakpoint(struct tap *tap, struct meeting meeting) {
-    struct perf_event_attr attr = trigger(PERF_TYPE_BREAKPOINT, meeting.passes + 1);
+static struct perf_event_attr breakpoint(uint64_t address, unsigned passes) {
+    struct perf_event_attr attr = trigger(PERF_TYPE_BREAKPOINT, passes + 1);
     attr.bp_type = HW_BREAKPOINT_X;
-    attr.bp_addr = meeting.address;
-    attr.bp_len = sizeof(long);
+    attr.bp_addr = address;
+    attr.bp_len = BREAKPOINT_LENGTH;
+    return attr;
+}
+
+int tap_set_breakpoint(struct tap *tap, struct meeting meeting) {
+    struct perf_event_attr attr = breakpoint(meeting.address, meeting.passes);
+    if (meeting.fork_address) {
+        struct perf_event_attr other = breakpoint(meeting.fork_address, meeting.fork_passes);
+        return set_trigger(tap, attr, 1) ?: open_trigger(tap, other, 1, &tap->fork_fd);
+    }
     // A thread that is on its way would take the spare sample before we could answer the first.
     if (meeting.passes || !tap->is_preempted)
         return set_trigger(tap, attr, 1);

@@ -20,6 +20,7 @@ struct tap {
     int cpu;               // Where the thread ran last, as far as the ring has told; -1 at first.
     // The ring ends with a sample and, right after it, the kernel taking the thread off its CPU.
     bool is_preempted;
+    int fork_fd;       // A second breakpoint, or -1.
     uint64_t switches; // Read from the ring so far.
 };
 

@@ -73,6 +73,10 @@ struct used_mapping {
 // What the system call at the end of a link may do.
 enum call_effect { CALL_RETURNS, CALL_CHANGES_MAPPINGS, CALL_EXECUTES };
 
+// Says whether a breakpoint at this address would harm the thread.
+struct remote;
+typedef bool breakpoint_rule(struct remote *remote, uint64_t address);
+
 // One stretch of a thread's future. Its arrays are borrowed until the next run.
 struct link {
     uint64_t start_ip;
@@ -92,10 +96,17 @@ struct link {
     enum call_effect effect;
     // Where the thread comes, without another taken branch, and the next link can start; or 0.
     uint64_t next_ip;
+    // Unless 0: the instruction before `next_ip` is a branch that may go here instead. A second
+    // breakpoint tells, where no sample shows the condition. The next link then begins with that
+    // branch, as one that is past.
+    uint64_t fork_ip;
+    size_t past_branches;
     bool is_in_vdso;       // The newest branch enters the vDSO, which returns to `next_ip`.
     bool is_refused;       // The memory could not be opened.
     bool is_cut;           // The run went further than the link does.
     bool skips_breakpoint; // One at `start_ip` lets the first instruction pass.
+    breakpoint_rule *bars_breakpoint; // NULL if one may go anywhere.
+    struct remote *remote;            // The thread's memory, for that.
 };
 
 // The registers in a perf sample: its ABI, then a value for each bit of registers_mask.
@@ -110,21 +121,24 @@ uint64_t registers_stack_pointer(const struct registers *sampled);
 // Whether this machine code has an instruction that sets how numbers are rounded or flushed.
 bool code_may_set_float_modes(const uint8_t *code, size_t size);
 
+// What a sample would have of a thread in a ptrace stop. False if it is gone.
+bool registers_of_stopped(pid_t tid, struct registers *ret);
+
 // What one link finds out about a thread for those that follow. Zero it at first and after an exec.
 struct thread_facts {
     bool has_searched, has_guard;
     uint64_t thread_pointer; // Or 0.
     uint64_t stack_guard;
+    uint16_t vector_length; // Of SVE, or 0.
     // The next link's sample shows one of them, in this register, if it is at this address.
     uint64_t awaited_ip;
+    uint64_t awaited_branch; // Or else it shows that the branch at this address was taken.
+    uint64_t awaited_key;    // The mappings key of the link that awaits it.
     uint8_t awaited_register;
     bool awaits_guard;
 };
 
 struct interpreter;
-
-// False on architectures without an interpreter, where `interpreter_new` returns NULL.
-bool interpreter_is_available(void);
 
 // Reserves all the memory that it will use. 4 MiB are touched at once, the rest as needed.
 struct interpreter *interpreter_new(void);

@@ -6,6 +6,9 @@
 // Keeps the oldest `count` branches. Instructions and accesses shrink in proportion.
 void link_cut(struct link *link, size_t count);
 
+// For a link that ends at the system call with this number, and goes on after it as a rule.
+void link_foresee_system_call(struct link *link, uint64_t number, bool is_unknown);
+
 // Cuts `link` to what `other`, a run from the same start, has in common with it, but to no fewer
 // than `certain` branches. False if it was cut.
 bool link_agree(struct link *link, const struct link *other, size_t certain);
@@ -29,7 +32,9 @@ bool link_can_meet(const struct link *link);
 // A breakpoint whose hit starts the next link.
 struct meeting {
     uint64_t address;
-    unsigned passes; // The hits that come before the right one.
+    unsigned passes;       // The hits that come before the right one.
+    uint64_t fork_address; // Of a second breakpoint, or 0.
+    unsigned fork_passes;
 };
 
 // Every early hit costs the thread a trap, so a link that ends in a loop is cut back to the newest

@@ -176,6 +176,13 @@ void run_note_access(struct run *run, uint64_t ip, uint64_t address, bool is_sto
     };
 }
 
+void run_outdate_clock(struct run *run, uint64_t first, uint64_t second, uint64_t stack_pointer) {
+    enum { RESULT_BYTES = 16, STACK_BYTES = 1024 };
+    pages_outdate(&run->pages, first, RESULT_BYTES);
+    pages_outdate(&run->pages, second, RESULT_BYTES);
+    pages_outdate(&run->pages, stack_pointer - STACK_BYTES, STACK_BYTES);
+}
+
 struct link run_result(const struct run *run, uint64_t start_ip) {
     struct progress progress = run_progress(run);
     return (struct link){
@@ -186,6 +193,8 @@ struct link run_result(const struct run *run, uint64_t start_ip) {
         .access_count = progress.accesses,
         .instructions = progress.instructions,
         .work = work_of(run),
+        .bars_breakpoint = run->bars_breakpoint,
+        .remote = (struct remote *)&run->pages.remote,
         .stop = run->stop,
         .stop_detail = run->stop_detail,
         .next_ip = progress.branches ? run->newest_branch->to : start_ip,

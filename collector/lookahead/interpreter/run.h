@@ -32,6 +32,8 @@ struct run {
     struct target_set seen;
     bool is_at_checkpoint; // It stopped there, between two instructions.
 
+    breakpoint_rule *bars_breakpoint; // For its links.
+
     bool keeps_code; // See code_cache_begin.
     jmp_buf exit;
     enum link_stop stop;
@@ -73,6 +75,9 @@ struct progress run_progress(const struct run *run);
 // Reports the access, if it is its turn. The thread's own stack starts at `stack_start`.
 void run_note_access(struct run *run, uint64_t ip, uint64_t address, bool is_store,
                      uint64_t stack_start);
+
+// A clock of the vDSO will write to what its two arguments point to, and to the stack.
+void run_outdate_clock(struct run *run, uint64_t first, uint64_t second, uint64_t stack_pointer);
 
 // What a run that has stopped found. Its `next_ip` is the newest branch's target.
 struct link run_result(const struct run *run, uint64_t start_ip);

@@ -5,13 +5,12 @@
 //
 // With --sampled it starts from no more than a perf sample would have, and --compare steps on to
 // where the link says that a breakpoint would meet the thread, and goes on from there.
-#include "collector/lookahead/interpreter/links.h"
 #include "collector/lookahead/interpreter/x86_64/machine.h"
+#include "collector/lookahead/verify/stepper.h"
 
 #include <err.h>
 #include <fcntl.h>
 #include <jansson.h>
-#include <linux/perf_event.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -60,22 +59,6 @@ static struct user_regs_struct get_registers(pid_t pid) {
     return registers;
 }
 
-// Runs one instruction, with all its repetitions. Returns the signal that got in the way, or 0.
-static int step(pid_t pid, struct user_regs_struct *registers) {
-    struct user_regs_struct before;
-    do {
-        before = *registers;
-        int status;
-        if (ptrace(PTRACE_SINGLESTEP, pid, NULL, NULL) < 0 || waitpid(pid, &status, 0) < 0 ||
-            !WIFSTOPPED(status))
-            errx(1, "the command ended within a link");
-        if (WSTOPSIG(status) != SIGTRAP)
-            return WSTOPSIG(status);
-        *registers = get_registers(pid);
-    } while (registers->rip == before.rip && registers->rcx != before.rcx);
-    return 0;
-}
-
 static bool registers_agree(const machine *m, const struct user_regs_struct *real) {
     machine *expected = interpreter_new();
     machine_set_registers(expected, 0, real);
@@ -90,80 +73,32 @@ static bool registers_agree(const machine *m, const struct user_regs_struct *rea
     return agree;
 }
 
-static bool is_harmless(int signal) {
-    return signal != SIGSEGV && signal != SIGBUS && signal != SIGFPE;
-}
-
-// Steps through the link's branches, and adds the steps at `watched` to `*passes`. A signal ends
-// the comparison early, and is left in `ret_signal`.
-static bool takes_branches(pid_t pid, const struct link *link, uint64_t watched, unsigned *passes,
-                           uint64_t *steps, int *ret_signal) {
-    struct user_regs_struct registers = get_registers(pid);
-    for (size_t left = link->branch_count; left; ++*steps) {
-        uint64_t from = registers.rip;
-        *passes += from == watched && (*steps || !link->skips_breakpoint);
-        if ((*ret_signal = step(pid, &registers)))
-            return is_harmless(*ret_signal);
-        const struct branch_entry *next = &link->branches[left - 1];
-        if (next->from == from && next->to == registers.rip) {
-            left--;
-        } else if (registers.rip - from - 1 >= MAX_INSTRUCTION_BYTES || next->from == from) {
-            warnx("instruction %lu branches from %#lx to %#llx", *steps, from, registers.rip);
-            return false;
-        }
-    }
-    return true;
-}
-
 // Of a link that ends between two instructions, the count and the registers must be right too.
-static bool ends_alike(pid_t pid, const machine *m, const struct link *link, uint64_t *steps,
-                       int *ret_signal) {
-    if (link->is_cut || m->is_inexact ||
+static bool ends_alike(struct stepper *stepper, const machine *m, const struct link *link) {
+    if (link->is_cut || m->trials.are_needed ||
         (link->stop != STOP_BRANCH_BUDGET && link->stop != STOP_SYSTEM_CALL))
         return true;
-    struct user_regs_struct registers = get_registers(pid);
-    for (; *steps < link->instructions; ++*steps)
-        if ((*ret_signal = step(pid, &registers)))
-            return is_harmless(*ret_signal);
-    return *steps == link->instructions && registers_agree(m, &registers);
+    while (stepper->steps < link->instructions)
+        if (!stepper_step(stepper))
+            return true;
+    struct user_regs_struct registers = get_registers(stepper->tid);
+    return stepper->steps == link->instructions && registers_agree(m, &registers);
 }
 
-// The thread must come there without a branch, unless it is in the vDSO.
-static bool arrives(pid_t pid, const struct link *link, uint64_t address, int *ret_signal) {
-    for (struct user_regs_struct registers = get_registers(pid); registers.rip != address;) {
-        uint64_t from = registers.rip;
-        if ((*ret_signal = step(pid, &registers)))
-            return is_harmless(*ret_signal);
-        if (!link->is_in_vdso && registers.rip - from - 1 >= MAX_INSTRUCTION_BYTES) {
-            warnx("it branches at %#lx on its way to %#lx", from, address);
-            return false;
-        }
-    }
-    return true;
-}
-
+// A signal ends the comparison early, and is left in `ret_signal`.
 static bool thread_agrees(pid_t pid, const machine *m, const struct link *link,
                           struct meeting meeting, int *ret_signal) {
-    unsigned passes = 0;
-    uint64_t steps = 0;
-    if (!takes_branches(pid, link, meeting.address, &passes, &steps, ret_signal))
+    struct stepper stepper = {.tid = pid, .ip = link->start_ip};
+    if (stepper_follow(&stepper, link, meeting) && !ends_alike(&stepper, m, link))
         return false;
-    if (!*ret_signal && !ends_alike(pid, m, link, &steps, ret_signal))
-        return false;
-    if (*ret_signal || !meeting.address)
-        return true;
-    if (passes != meeting.passes)
-        warnx("it passes %#lx %u times, not %u", meeting.address, passes, meeting.passes);
-    return passes == meeting.passes && arrives(pid, link, meeting.address, ret_signal);
-}
-
-static void load_as_sample(machine *m, pid_t pid, bool is_at_breakpoint,
-                           struct thread_facts *facts) {
-    struct user_regs_struct r = get_registers(pid);
-    struct registers sampled = {PERF_SAMPLE_REGS_ABI_64,
-                                {r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.rip,
-                                 r.eflags, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15}};
-    interpreter_load_sample(m, pid, &sampled, is_at_breakpoint, facts);
+    if (meeting.address)
+        stepper_arrive(&stepper, link, meeting);
+    if (stepper.state == STEPPING_ENDED)
+        errx(1, "the command ended within a link");
+    if (stepper.state == STEPPING_DIFFERS)
+        warnx("%s", stepper.difference);
+    *ret_signal = stepper.signal;
+    return stepper.state != STEPPING_DIFFERS;
 }
 
 static void add(json_t *object, const char *key, uint64_t amount) {
@@ -189,8 +124,9 @@ static int take_trace(machine *m, pid_t pid, json_t *totals) {
     int signal = 0;
     bool agrees = true;
     do {
-        if (is_sampled)
-            load_as_sample(m, pid, meeting.address, &facts);
+        struct registers sampled;
+        if (is_sampled && registers_of_stopped(pid, &sampled))
+            interpreter_load_sample(m, pid, &sampled, meeting.address, &facts);
         interpreter_run(m, &request, &link);
         if (!is_sampled || link.stop == STOP_BRANCH_BUDGET || !link_find_meeting(&link, &meeting))
             meeting.address = 0;

@@ -1,14 +1,9 @@
 // A link from start to end, and where the thread goes after it.
 #include "collector/lookahead/interpreter/x86_64/machine.h"
 
+#include "collector/lookahead/interpreter/links.h"
 #include "collector/lookahead/interpreter/memory/reserve.h"
 #include "collector/lookahead/interpreter/x86_64/models.h"
-
-#include <sys/syscall.h>
-
-bool interpreter_is_available(void) {
-    return true;
-}
 
 struct interpreter *interpreter_new(void) {
     models_init();
@@ -32,36 +27,12 @@ static void dispatch_until_stop(machine *m) {
     dispatch(m);
 }
 
-static void foresee_system_call(const machine *m, struct link *link) {
-    switch (m->unknown_bytes[RAX] ? SYS_execve : m->registers[RAX]) {
-    case SYS_execve:
-    case SYS_execveat:
-        link->effect = CALL_EXECUTES;
-        link->next_ip = 0;
-        break;
-    case SYS_rt_sigreturn:
-        link->next_ip = 0;
-        break;
-    case SYS_brk:
-    case SYS_mmap:
-    case SYS_mprotect:
-    case SYS_mremap:
-    case SYS_munmap:
-    case SYS_pkey_mprotect:
-    case SYS_remap_file_pages:
-    case SYS_shmat:
-    case SYS_shmdt:
-        link->effect = CALL_CHANGES_MAPPINGS;
-        break;
-    }
-}
-
 // The CPU runs the instruction that the model could not, unless it is a branch: that one the next
 // link can take, from fresh registers.
 static void go_past_instruction(const machine *m, struct link *link) {
     if (link->stop == STOP_SYSTEM_CALL) {
         link->next_ip = m->next_ip;
-        foresee_system_call(m, link);
+        link_foresee_system_call(link, m->registers[RAX], m->unknown_bytes[RAX]);
     } else if (link->stop == STOP_SPIN || !m->running->ends_block) {
         link->next_ip = m->next_ip;
     } else {
@@ -90,22 +61,15 @@ struct link machine_run_to_stop(machine *m) {
     return link;
 }
 
-// The vDSO's clocks write to what their first two arguments point to, and to the stack.
-static void outdate_vdso_results(machine *m) {
-    enum { RESULT_BYTES = 16, STACK_BYTES = 1024 };
-    pages_outdate(&m->run.pages, m->registers[RDI], RESULT_BYTES);
-    pages_outdate(&m->run.pages, m->registers[RSI], RESULT_BYTES);
-    pages_outdate(&m->run.pages, m->registers[RSP] - STACK_BYTES, STACK_BYTES);
-}
-
 // Notes whether the next link can go on with the memory as this one leaves it.
 static void prepare_seam(machine *m, const struct link *link) {
     bool is_at_branch = link->stop == STOP_UNKNOWN_BRANCH && m->running && link->next_ip == m->ip;
     bool is_clock = link->is_in_vdso && !(m->unknown_bytes[RDI] | m->unknown_bytes[RSI]);
-    if (link->is_cut || m->is_inexact || !(is_at_branch || is_clock || m->run.is_at_checkpoint))
+    if (link->is_cut || m->trials.are_needed ||
+        !(is_at_branch || is_clock || m->run.is_at_checkpoint))
         return;
     if (is_clock)
-        outdate_vdso_results(m);
+        run_outdate_clock(&m->run, m->registers[RDI], m->registers[RSI], m->registers[RSP]);
     m->seamless_ip = link->next_ip;
 }
 

@@ -1,7 +1,7 @@
 // The state of the interpreted x86-64 thread.
 #pragma once
 
-#include "collector/lookahead/interpreter/run.h"
+#include "collector/lookahead/interpreter/trials.h"
 #include "collector/lookahead/interpreter/x86_64/arithmetic.h"
 #include "collector/lookahead/interpreter/x86_64/instruction.h"
 #include "collector/lookahead/interpreter/x86_64/micro_op.h"
@@ -67,10 +67,8 @@ struct interpreter {
 
     // A sample lacks MXCSR, so its modes are assumed (rounding.c).
     bool modes_are_assumed;
-    bool is_inexact;       // A result has depended on them.
-    uint32_t raised;       // Status flags that were set before the program last loaded MXCSR.
-    size_t exact_branches; // Those that came before any result that a mode could change.
-    uint64_t trial_time;   // The part of the pause that is kept for trying the other modes.
+    uint32_t raised; // Status flags that were set before the program last loaded MXCSR.
+    struct trials trials;
 
     pid_t tid;
     struct registers sampled;

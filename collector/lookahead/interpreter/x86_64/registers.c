@@ -31,6 +31,16 @@ uint64_t registers_stack_pointer(const struct registers *sampled) {
     return sampled->values[PERF_REG_X86_SP];
 }
 
+bool registers_of_stopped(pid_t tid, struct registers *ret) {
+    struct user_regs_struct r;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0)
+        return false;
+    *ret = (struct registers){PERF_SAMPLE_REGS_ABI_64,
+                              {r.rax, r.rbx, r.rcx, r.rdx, r.rsi, r.rdi, r.rbp, r.rsp, r.rip,
+                               r.eflags, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15}};
+    return true;
+}
+
 static void set_position(machine *m, uint64_t ip, uint64_t rflags) {
     memset(m->unknown_bytes, 0, sizeof m->unknown_bytes);
     m->unknown_registers = 0;

@@ -1,9 +1,5 @@
-// A sample does not say how the thread rounds, nor whether it flushes tiny numbers to zero. So a
-// link assumes one setting, and the CPU's status flags tell whether any result depended on it. If
-// one did, the link is run again under each other setting, and cut where they part.
-#include "collector/lookahead/interpreter/links.h"
+// The thread's floating-point modes, which a sample lacks. See trials.h.
 #include "collector/lookahead/interpreter/x86_64/machine.h"
-#include "core/clock.h"
 
 #include <xmmintrin.h>
 
@@ -13,60 +9,35 @@ enum {
     TINY_MODES = MXCSR_FLUSH_TO_ZERO | MXCSR_DENORMALS_ARE_ZERO,
 };
 
-// The three trials find the code decoded and most pages copied, so they need less than the first.
-#define TRIAL_PART 0.7
-
 void rounding_begin(machine *m, bool has_initial_modes) {
     if (m->modes_are_assumed && has_initial_modes) {
         m->mxcsr = MXCSR_MASKS;
         m->modes_are_assumed = false;
     }
-    uint64_t now = monotonic_ns(), deadline = m->run.pages.deadline;
-    m->trial_time = deadline > now ? (uint64_t)((double)(deadline - now) * TRIAL_PART) : 0;
-    m->exact_branches = 0;
-    m->is_inexact = false;
-}
-
-static void note_dependence(machine *m) {
-    m->is_inexact = true;
-    m->run.pages.deadline -= m->trial_time;
+    trials_begin(&m->trials, &m->run);
 }
 
 void rounding_watch(machine *m) {
-    if (!m->modes_are_assumed || m->is_inexact)
-        return;
-    if ((m->raised | _mm_getcsr()) & DEPENDENT)
-        note_dependence(m);
-    else
-        m->exact_branches = run_progress(&m->run).branches;
+    if (m->modes_are_assumed)
+        trials_watch(&m->trials, &m->run, (m->raised | _mm_getcsr()) & DEPENDENT);
 }
 
 static void try_modes(machine *m, uint32_t mxcsr, struct link *link) {
-    // One more branch shows whether the trial gets as far in the straight code at the end.
-    bool ends_at_target = link->branch_count && link->next_ip == link->branches->to;
-    run_begin_trial(&m->run, link->branch_count + !ends_at_target);
+    trials_rewind(&m->run, link);
     machine_set_sampled(m, mxcsr);
     struct link trial = machine_run_to_stop(m);
-    if (link_agree(link, &trial, m->exact_branches))
-        return;
-    bool is_cut_short = trial.stop == STOP_DEADLINE || trial.stop == STOP_ESCAPED;
-    link->stop = is_cut_short ? trial.stop : STOP_UNKNOWN_BRANCH;
-    link->stop_detail = is_cut_short ? NULL : "rounding mode";
+    trials_compare(&m->trials, link, &trial);
 }
 
 void rounding_settle(machine *m, struct link *link) {
     uint32_t raised = m->raised;
     if (!(raised & DEPENDENT) || link->stop == STOP_FAULT)
         return;
-    if (!m->is_inexact)
-        note_dependence(m);
-    m->run.pages.deadline += m->trial_time;
-    uint64_t start = monotonic_ns();
+    trials_start(&m->trials, &m->run);
     uint32_t modes = MXCSR_ROUNDING | (raised & TINY ? TINY_MODES : 0);
     // Counts down through the subsets of `modes`.
     for (uint32_t changed = modes; changed; changed = (changed - 1) & modes)
         try_modes(m, MXCSR_FIRST_ASSUMED ^ changed, link);
-    link->trial_time = monotonic_ns() - start;
 }
 
 // Decoding falls into step with the instructions within a few of them, wherever it starts.
