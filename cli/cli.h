@@ -16,8 +16,8 @@ enum { EXIT_USAGE = 2 };
 typedef fdotap_error *command_fn(int argc, char **argv, int *ret_status);
 
 command_fn command_record, command_convert, command_merge, command_reduce, command_report,
-    command_show, command_diff, command_check, command_doctor, command_optimize, command_perf2bolt,
-    command_create_gcov, command_llvm_profgen;
+    command_show, command_diff, command_check, command_doctor, command_verify, command_optimize,
+    command_perf2bolt, command_create_gcov, command_llvm_profgen;
 
 // cli/arguments.c
 

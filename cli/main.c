@@ -21,6 +21,7 @@ static const struct command {
     {"diff", command_diff, "Tell how far two recordings or profiles agree"},
     {"check", command_check, "Tell how much of a stored profile still fits a new build"},
     {"doctor", command_doctor, "Check what this machine and a binary allow"},
+    {"verify", command_verify, "Check look-ahead's exactness and cost on this machine"},
     {"perf2bolt", command_perf2bolt, "Write a BOLT profile, with the flags of perf2bolt", true},
     {"create_gcov", command_create_gcov, "Write a GCC profile, with the flags of create_gcov",
      true},
