@@ -4,6 +4,7 @@
 #include "core/numbers.h"
 #include "core/parallel.h"
 #include "core/sorted.h"
+#include "symbolizer/arm_tables.h"
 #include "symbolizer/code_pointers.h"
 #include "symbolizer/frames.h"
 
@@ -154,6 +155,33 @@ static void mark_tables(struct finder *f, const struct member *from) {
     }
 }
 
+// On AArch64 llvm-bolt reads no tables, so their targets start no blocks.
+static bool allow_jump_to(const struct member *member, uint64_t target) {
+    if (!bolt_function_holds(member->function, target))
+        return false;
+    member->result->marks[target - member->function->address] |= MARK_INDIRECT;
+    return true;
+}
+
+// An indirect jump whose table is not found may go anywhere.
+static void mark_arm_tables(struct finder *f, const struct member *from) {
+    g_autoptr(GArray) targets = g_array_new(false, false, sizeof(uint64_t));
+    bool knows_all = true;
+    for (size_t i = from->first; i < from->end; i++) {
+        const struct instruction *at = &g_array_index(f->instructions, struct instruction, i);
+        if (at->kind != INSTRUCTION_JUMP || instruction_is_direct(at))
+            continue;
+        g_array_set_size(targets, 0);
+        knows_all &=
+            arm_table_targets(f->functions->binary, from->function->address, at->address, targets);
+        for (size_t j = 0; j < targets->len; j++) {
+            uint64_t target = g_array_index(targets, uint64_t, j);
+            knows_all &= is_unreachable(f, target) || allow_jump_to(from, target);
+        }
+    }
+    from->result->has_tables = knows_all && (from->result->has_tables || targets->len);
+}
+
 // Returns whether the member has an indirect jump.
 static bool mark_targets(struct finder *f, const struct member *from) {
     bool jumps_indirectly = false;
@@ -248,8 +276,9 @@ static void find_in_family(struct finder *f, const struct bolt_function *first,
     }
     if (may_have_tables)
         list_references(f->instructions, f->references);
+    bool is_arm = f->functions->binary->header.e_machine == EM_AARCH64;
     for (size_t i = 0; may_have_tables && i < f->members->len; i++)
-        mark_tables(f, &members[i]);
+        (is_arm ? mark_arm_tables : mark_tables)(f, &members[i]);
     for (size_t i = 0; i < f->members->len; i++)
         cut_blocks(f, &members[i]);
 }

@@ -29,7 +29,7 @@ struct function_blocks {
     uint8_t *marks;       // NULL if the function does not decode; llvm-bolt then skips it too.
     struct block *blocks; // By offset.
     uint32_t count;
-    bool has_tables; // Any byte has MARK_INDIRECT.
+    bool has_tables; // Its indirect jumps lead only to bytes with MARK_INDIRECT or MARK_ENTRY.
 };
 
 // Fills in `result[i]` for each function i that `is_wanted`. `entries` holds addresses (uint64_t)
