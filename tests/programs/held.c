@@ -40,7 +40,7 @@ static inline __attribute__((always_inline)) uint64_t mix(uint64_t state, long s
     for (long i = 0; i < steps; i++) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         if (i % 3 == 0)
-            __asm__ volatile("xor $5, %0" : "+r"(state));
+            __asm__ volatile("" : "=r"(state) : "0"(state ^ 5));
     }
     return state;
 }

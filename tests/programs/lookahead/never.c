@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <xmmintrin.h>
 
 __attribute__((noipa)) void never(void) {
     for (volatile int i = 0; i < 100; i++)
@@ -43,8 +42,17 @@ __attribute__((noipa)) static void round_upward(void) {
             never();
 }
 
+static void flush_to_zero(void) {
+#ifdef __aarch64__
+    __asm__ volatile("msr fpcr, %0" : : "r"(1L << 24));
+#else
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8000);
+#endif
+}
+
 __attribute__((noipa)) static void keep_tiny_numbers(int flushes) {
-    _MM_SET_FLUSH_ZERO_MODE(flushes ? _MM_FLUSH_ZERO_ON : _MM_FLUSH_ZERO_OFF);
+    if (flushes)
+        flush_to_zero();
     for (;;)
         if ((tiny / large == 0) != flushes)
             never();
