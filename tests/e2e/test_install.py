@@ -73,7 +73,7 @@ def test_the_main_job(request, source):
 
     links = where / "libexec" / "fdotap"
     assert sorted(os.listdir(links)) == ["create_gcov", "llvm-profgen", "perf2bolt"]
-    assert os.listdir(where / "bin") == ["fdotap"]
+    assert sorted(os.listdir(where / "bin")) == ["fdotap", "fdotap-fleet"]
     run(links / "perf2bolt", "-p", "fdotap.rec", "-o", "again.fdata", app())
     assert Path("again.fdata").read_text() == Path("app.fdata").read_text()
 
