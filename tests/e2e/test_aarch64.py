@@ -68,6 +68,8 @@ def test_every_format_has_the_same_bytes(cross):
     fdotap("record", "--overhead=30", "--heap", "--heap-interval=1", "--", app, input="")
     listed = fdotap("convert", "--help").stdout.partition("Profiles to write")[2].split("\n\n")[0]
     formats = re.findall(r"--([\w-]+)=FILE", listed)
+    # These need a program that was built for them.
+    formats = [name for name in formats if not name.startswith(("go", "propeller"))]
     assert {"bolt", "gcov", "llvm", "memprof", "order"} <= set(formats)
     for machine, program in {"here": FDOTAP, "there": cross / "emulated/fdotap"}.items():
         run(program, "convert", "fdotap.rec", *(f"--{name}={machine}.{name}" for name in formats))

@@ -4,6 +4,10 @@
 
 enum { MIN_WATCHED = 8 }; // Blocks that may speak for a context of which they are a small part.
 
+// Access counts rest on an assumed speed of the program, which a tight loop on a recent CPU passes
+// by nearly this factor.
+enum { SPEED_MARGIN = 5 };
+
 // The one-sided 99% upper bound of a Poisson mean after `count` events, by Wilson and Hilferty.
 static double poisson_bound(double count) {
     double n = count + 1;
@@ -33,7 +37,7 @@ static double density_bound(const struct heap_figures *figures, double blocks,
     // They may have been spread evenly over time, or evenly over blocks, however short-lived.
     double over_time = accesses / (of[HEAP_EXPOSURE] / 1e3);
     double over_blocks = accesses / bytes * of[HEAP_TURNOVER] / HEAP_RATE_UNIT / blocks;
-    return fmax(growth * seen_density, fmax(over_time, over_blocks));
+    return fmax(fmax(growth, SPEED_MARGIN) * seen_density, fmax(over_time, over_blocks));
 }
 
 static uint64_t rounded_up(double value) {

@@ -133,6 +133,15 @@ static void test_cold_takes_evidence(void **state) {
     assert_int_equal(class_of(&pooled), MEMPROF_COLD);
 }
 
+static void test_cold_allows_for_a_fast_program(void **state) {
+    allocate(1, HEAP, 4 * MIB, 1);
+    allocate(2, 2 * HEAP, 8 * MIB, 1);
+    touch_for(PARENT, HEAP, 250);
+    touch_for(PARENT, 2 * HEAP, 250);
+    assert_int_equal(class_of(figures_at(1)), MEMPROF_WARM); // A quarter of the threshold was seen.
+    assert_int_equal(class_of(figures_at(2)), MEMPROF_COLD);
+}
+
 static void test_hot_takes_evidence_too(void **state) {
     allocate(1, HEAP, 64, 1);
     allocate(2, 2 * HEAP, 64, 1);
@@ -263,6 +272,7 @@ int main(void) {
         SCRIPT(test_an_access_counts_for_the_block_of_its_time),
         SCRIPT(test_a_small_block_stands_for_many),
         SCRIPT(test_cold_takes_evidence),
+        SCRIPT(test_cold_allows_for_a_fast_program),
         SCRIPT(test_hot_takes_evidence_too),
         SCRIPT(test_samples_without_a_weight_prove_nothing),
         SCRIPT(test_short_lived_blocks_spoil_a_context),
