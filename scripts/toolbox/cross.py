@@ -10,7 +10,7 @@ from toolbox.sysroot import aarch64_sysroot
 
 
 def cross_build(*targets: str, optimized: bool = False) -> Path:
-    """Builds these targets, and returns the build folder, which is kept between runs."""
+    """Builds these targets, if any, and returns the build folder, which is kept between runs."""
     key = hashlib.sha256(f"{ROOT} {aarch64_sysroot()} {optimized}".encode()).hexdigest()[:20]
     with cache_entry(f"aarch64/{key}") as build:
         settings = {
@@ -24,7 +24,8 @@ def cross_build(*targets: str, optimized: bool = False) -> Path:
         }
         options = [f"-D{name}={value}" for name, value in settings.items()]
         run("cmake", "-GNinja", "-S", ROOT, "-B", build, *options)
-        run("ninja", "-j", str(os.cpu_count()), "-C", build, *targets)
+        if targets:
+            run("ninja", "-j", str(os.cpu_count()), "-C", build, *targets)
     return build
 
 

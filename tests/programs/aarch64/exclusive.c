@@ -27,7 +27,7 @@ __attribute__((noinline)) static void call_twice(void) {
 
 int main(int argc, char **argv) {
     long counter = 0, most_tries = 0;
-    for (long rounds = argc > 1 ? atol(argv[1]) : 0; rounds > 0; rounds--) {
+    for (long rounds = argc > 1 ? strtol(argv[1], NULL, 10) : 0; rounds > 0; rounds--) {
         for (volatile int i = 0; i < 200; i++)
             ;
         call_twice();

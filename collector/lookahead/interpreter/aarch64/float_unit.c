@@ -1,5 +1,7 @@
 #include "collector/lookahead/interpreter/aarch64/float_unit.h"
 
+// NOLINTBEGIN(bugprone-branch-clone): the check takes all asm statements for the same.
+
 static unsigned fraction_bits(unsigned size) {
     return size == 8 ? 52 : 23;
 }
@@ -114,3 +116,5 @@ uint64_t float_from_integer(machine *m, unsigned size, uint64_t a, unsigned bits
     }
     return result;
 }
+
+// NOLINTEND(bugprone-branch-clone)

@@ -128,8 +128,10 @@ static void sign_operand(const struct form *form, uint32_t word, struct native_s
 
 static void hide_inputs(struct cpu *cpu) {
     for (size_t i = 0; i < REGISTER_COUNT; i++) {
+        // NOLINTNEXTLINE(misc-redundant-expression): each call draws anew.
         uint8_t hidden = i != SP && !below(4) ? g_rand_int(draws) & g_rand_int(draws) : 0;
         cpu->unknown[i] = hidden;
+        // NOLINTNEXTLINE(misc-redundant-expression)
         cpu->vectors[i].unknown = below(3) ? 0 : 1U << below(16) | 1U << below(16);
         for (unsigned byte = 0; byte < 16; byte++) {
             if (byte < 8 && bit(hidden, byte))
