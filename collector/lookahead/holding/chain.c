@@ -336,7 +336,8 @@ static bool preempted_at_once(struct chain_context *context, uint64_t wait) {
 static bool is_held(const struct chain *chain, const struct tap_news *news,
                     const struct wakeup *wakeup) {
     bool is_here = news->cpu == wakeup->cpu;
-    if (is_here && chain->tap.is_preempted && news->time >= wakeup->listening_since &&
+    bool could_wake_us = news->time >= wakeup->listening_since && news->time <= wakeup->time;
+    if (is_here && could_wake_us && chain->tap.is_preempted &&
         preempted_at_once(chain->context, wakeup->wait))
         return true;
     outbox_count(chain->context->box, is_here ? TALLY_NOT_PREEMPTED : TALLY_OTHER_CPU, 1);
@@ -416,6 +417,8 @@ void chain_arm(struct chain *chain) {
             tap_set_timer(&chain->tap, chain->outcome.has_begun ? soon : chain->outcome.left.delay);
     }
     chain->needs_arming = false;
+    if (tap_has_run(&chain->tap)) // It may have passed the place before the trigger was there.
+        lose_sight(chain);
     if (errnum == ESRCH)
         end_at_exit(chain);
     else if (errnum)

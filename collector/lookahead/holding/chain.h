@@ -25,7 +25,7 @@ struct chain_context {
 // How the caller came to run.
 struct wakeup {
     int cpu;
-    uint64_t listening_since;
+    uint64_t listening_since, time;
     uint64_t wait;    // In the run queue, as the scheduler counts it; UINT64_MAX if unknown.
     bool has_hung_up; // The thread has exited, or the kernel has taken the events off it.
 };

@@ -142,7 +142,7 @@ static void charge(struct holder *holder, struct slot *slot, uint64_t woken, uin
 
 // `*cpu_time` is the holder's own when it last charged for it.
 static void serve(struct holder *holder, struct slot *slot, const struct wakeup *wakeup,
-                  uint64_t woken, uint64_t *cpu_time) {
+                  uint64_t *cpu_time) {
     holders *crew = holder->crew;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&slot->lock);
     if (slot->listener != holder)
@@ -159,7 +159,7 @@ static void serve(struct holder *holder, struct slot *slot, const struct wakeup 
 
     uint64_t before = *cpu_time;
     *cpu_time = thread_cpu_ns();
-    charge(holder, slot, woken, *cpu_time - before);
+    charge(holder, slot, wakeup->time, *cpu_time - before);
     report_if_ended(crew, slot);
 }
 
@@ -176,13 +176,13 @@ static void *run_holder(void *argument) {
         struct epoll_event event;
         if (epoll_wait(holder->epoll_fd, &event, 1, -1) != 1)
             continue;
-        uint64_t woken = monotonic_ns();
+        wakeup.time = monotonic_ns();
         if (event.data.u32 == STOP_KEY)
             return NULL;
         wakeup.cpu = sched_getcpu();
         wakeup.wait = wait_since(schedstat_fd, &before);
         wakeup.has_hung_up = event.events & EPOLLHUP;
-        serve(holder, &holder->crew->slots[event.data.u32], &wakeup, woken, &cpu_time);
+        serve(holder, &holder->crew->slots[event.data.u32], &wakeup, &cpu_time);
         if (wakeup.cpu != holder->cpu) // It has been offline.
             priority_pin(holder->cpu);
         if (!is_real_time) // It may have been preempted since.

@@ -123,6 +123,7 @@ static void begin(uint32_t branches, unsigned moments) {
 }
 
 static void wake(struct wakeup wakeup) {
+    wakeup.time = wakeup.time ?: monotonic_ns();
     chain_step(&rig.chain, &wakeup, rig.interpreter);
     chain_arm(&rig.chain);
 }
@@ -194,6 +195,7 @@ static const struct miss_case {
     {"it has had another turn", CPU, {PREEMPTED, 0, PREEMPTED}, 3, {CPU}},
     {"it was preempted only later", CPU, {PREEMPTED}, 1, {CPU, .wait = 1}},
     {"we were not listening", CPU, {PREEMPTED}, 1, {CPU, .listening_since = UINT64_MAX}},
+    {"something else had woken us", CPU, {PREEMPTED}, 1, {CPU, .time = 1}},
 };
 
 static void test_a_miss_adds_nothing_and_waits_for_the_next_pass(void **state) {
@@ -213,6 +215,23 @@ static void test_a_miss_adds_nothing_and_waits_for_the_next_pass(void **state) {
     hold_at(after_call, 0, 1);
     finish();
     assert_unbroken_rounds(5);
+}
+
+static void test_a_turn_before_the_trigger_is_set_outdates_the_copied_pages(void **state) {
+    begin(10, 1);
+    write_sample(serve, CPU, DELAY, 1);
+    write_switch(PREEMPTED, CPU);
+    chain_step(&rig.chain, &(struct wakeup){.cpu = CPU, .time = monotonic_ns()}, rig.interpreter);
+    uint64_t key = rig.chain.mappings_key;
+    write_switch(0, CPU);
+    chain_arm(&rig.chain);
+    assert_int_not_equal(rig.chain.mappings_key, key);
+
+    hold_at(after_call, 0, 1);
+    key = rig.chain.mappings_key;
+    hold_at(after_call, 0, 1);
+    assert_int_equal(rig.chain.mappings_key, key);
+    finish();
 }
 
 static void test_moments_in_the_kernel_are_passed_over(void **state) {
@@ -292,6 +311,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(test_a_trace_goes_on_across_system_calls),
         TEST(test_a_trace_ends_when_it_has_its_work),
+        TEST(test_a_turn_before_the_trigger_is_set_outdates_the_copied_pages),
         TEST(test_moments_in_the_kernel_are_passed_over),
         TEST(test_without_breakpoints_a_timer_goes_on_after_a_gap),
         TEST(test_an_exit_leaves_the_rest_of_the_assignment),
