@@ -92,3 +92,10 @@ def test_profiles_of_different_kinds_compare_by_function():
     Path("a.fdata").write_text("1 f/a.c/1 4 1 f/a.c/1 8 0 10\n1 f.cold/1 0 1 f.cold/1 8 0 30\n")
     found = diff("a.fdata", text_profiles()[0])
     assert (found["by_function"], found["overlap"]) == (True, 0.8)
+
+
+def test_fdata_from_before_and_after_llvm_bolt_compares_by_function():
+    Path("a.fdata").write_text("1 f/1 4 1 f/1 8 0 10\n")
+    Path("b.fdata").write_text("boltedcollection\n1 f/a.c/1 4 1 f/a.c/1 8 0 10\n")
+    found = diff("a.fdata", "b.fdata")
+    assert (found["by_function"], found["overlap"]) == (True, 1)

@@ -196,6 +196,12 @@ static fdotap_error *visit_fdata(void *opaque, profile_count_fn *visit, void *co
     return NULL;
 }
 
+// A profile that was translated by BAT has other names for static functions.
+static bool fdata_places_agree(const void *a, const void *b) {
+    return fdata_sum_profile((fdata_sum *)a)->is_translated ==
+           fdata_sum_profile((fdata_sum *)b)->is_translated;
+}
+
 static fdotap_error *add_preagg(void **sum, GBytes *contents, uint64_t weight) {
     return preagg_parse((preagg **)sum, g_bytes_get_data(contents, NULL),
                         g_bytes_get_size(contents), weight);
@@ -308,7 +314,7 @@ static void free_preagg(void *pointer) {
 
 const struct profile_reader bolt_readers[] = {
     {"fdata", fdata_recognizes, read_fdata, add_fdata, write_fdata, show_fdata, fdata_to_json,
-     visit_fdata, free_fdata, free_fdata, absorb_fdata},
+     visit_fdata, free_fdata, free_fdata, absorb_fdata, fdata_places_agree},
     {"pre-aggregated BOLT profile", preagg_recognizes, read_preagg, add_preagg, write_preagg,
      show_preagg, preagg_to_json, visit_preagg, free_preagg, free_preagg},
     {"BOLT YAML", yaml_profile_recognizes, bolt_yaml_read, bolt_yaml_add, bolt_yaml_write,
