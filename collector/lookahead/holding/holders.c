@@ -22,8 +22,9 @@ enum {
 
 // What the program loses beside the holder's own CPU time. The first two are in units of the delay
 // from a sample to the holder, which follows what exits to the hypervisor cost on this machine.
-#define COST_OF_TRAP 1.0
-#define COST_OF_SWITCH 0.05
+// The benchmark lookahead_servers shows whether they suffice.
+#define COST_OF_TRAP 3.0
+#define COST_OF_SWITCH 0.2
 // Of the holder's time, for refilling the caches that it has used.
 #define COST_OF_REFILL 0.1
 
