@@ -38,6 +38,15 @@ def sampled_binaries(recording="fdotap.rec"):
 
 @pytest.mark.alone
 @pytest.mark.threads
+def test_threads_and_children_are_traced_together():
+    options = ("--overhead", "50", "--bolt", "out.fdata")
+    result = fdotap(*RECORD, *options, "--", held_program("-pie"), "family", 0.6)
+    assert result.stdout == UNHARMED
+    assert branches_by_function()["heavy_work"] > 0
+
+
+@pytest.mark.alone
+@pytest.mark.plain_only  # Under a sanitizer, the budget buys too few traces for a ratio.
 @pytest.mark.parametrize("linking", ["-pie", "-static"])
 def test_threads_and_children_weigh_as_their_work(linking):
     options = ("--overhead", "30", "--max-pause", "500", "--bolt", "out.fdata")
