@@ -3,6 +3,7 @@
 
 #include "core/log.h"
 #include "report/verdict.h"
+#include "symbolizer/language.h"
 #include "writer/binary_choice.h"
 #include "writer/converter.h"
 
@@ -28,6 +29,16 @@ static char *shell_word(const char *path) {
     g_autofree char *word = g_strconcat(*path == '-' ? "./" : "", path, NULL);
     bool is_plain = !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-./+")];
     return is_plain ? g_steal_pointer(&word) : g_shell_quote(word);
+}
+
+static const char *likeliest_output(const struct recorded_binary *binary,
+                                    const struct fdotap_record_options *options) {
+    if (options->flags & FDOTAP_RECORD_HEAP)
+        return "--memprof app.profdata";
+    g_autoptr(elf_file) file = NULL;
+    if (binary)
+        fdotap_error_free(elf_file_open(binary->path, &file));
+    return file && language_is_go(file) ? "--go default.pgo" : "--bolt app.fdata";
 }
 
 void record_summarize(const fdotap_recording *recording,
@@ -57,6 +68,5 @@ void record_summarize(const fdotap_recording *recording,
         log_info("%s; next: fdotap report %s", line->str, word);
     else
         log_info("%s; next: fdotap convert %s %s", line->str, word,
-                 options->flags & FDOTAP_RECORD_HEAP ? "--memprof app.profdata"
-                                                     : "--bolt app.fdata");
+                 likeliest_output(binary, options));
 }

@@ -7,10 +7,14 @@ static bool section_mentions(const elf_file *binary, const char *name, const cha
     return memmem(contents.data, contents.size, text, strlen(text));
 }
 
+bool language_is_go(const elf_file *binary) {
+    return elf_file_section(binary, ".go.buildinfo", NULL) ||
+           elf_file_section(binary, ".note.go.buildid", NULL);
+}
+
 // Go and Rust come first, because their programs often link C++ libraries.
 enum language language_of(const elf_file *binary) {
-    if (elf_file_section(binary, ".go.buildinfo", NULL) ||
-        elf_file_section(binary, ".note.go.buildid", NULL))
+    if (language_is_go(binary))
         return LANGUAGE_GO;
     if (section_mentions(binary, ".comment", "rustc version") ||
         section_mentions(binary, ".rodata", "/rustc/")) // The paths in the messages of panics.

@@ -9,6 +9,9 @@ enum language { LANGUAGE_C, LANGUAGE_CXX, LANGUAGE_RUST, LANGUAGE_GO };
 // Works on stripped files too. A program in another language counts as C.
 enum language language_of(const elf_file *binary);
 
+// Quicker for a large file.
+bool language_is_go(const elf_file *binary);
+
 enum build_need {
     NEED_BUILD_ID,
     NEED_SYMBOLS,

@@ -64,6 +64,12 @@ def test_go_inlines_and_devirtualizes_and_the_result_gives_the_same_counts():
     assert_true_counts("guided.pgo")
 
 
+def test_record_suggests_the_profile_that_go_takes():
+    build("app")
+    said = fdotap("record", "--mode", "timer", "--", "./app").stderr
+    assert "next: fdotap convert fdotap.rec --go default.pgo" in said
+
+
 def test_a_stripped_program_gives_the_same_profile_and_names():
     build("app")
     record("app")
