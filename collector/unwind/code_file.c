@@ -86,12 +86,25 @@ static void copy_go_table(code_file *file) {
     file->go = table;
 }
 
+// libdw uses the index only if its section comes first, and else parses every entry up to the one
+// that it needs. lld may put it later. This changes only libelf's copy of the headers.
+static void put_index_first(Elf *elf) {
+    GElf_Shdr frames_header, index_header;
+    Elf_Scn *frames = find_section(elf, ".eh_frame", &frames_header);
+    Elf_Scn *index = find_section(elf, ".eh_frame_hdr", &index_header);
+    if (frames && index && elf_ndxscn(frames) < elf_ndxscn(index)) {
+        gelf_update_shdr(frames, &index_header);
+        gelf_update_shdr(index, &frames_header);
+    }
+}
+
 static void read_tables(code_file *file) {
     file->has_read_tables = true;
     GElf_Shdr header;
     struct stat info;
     if (file->machine != UNWIND_MACHINE || fstat(file->fd, &info) != 0)
         return;
+    put_index_first(file->elf);
     // Without section headers, libdw reads on to the end of the file.
     bool has_section = find_section(file->elf, ".eh_frame", &header);
     if ((has_section ? header.sh_size : (uint64_t)info.st_size) <= MAX_TABLE_BYTES)

@@ -65,6 +65,17 @@ def test_a_recording_has_true_stacks(mode, flags):
     assert all(re.search(ends, stack) for stack in stacks if stack.endswith("spin"))
 
 
+@needs_lookahead
+def test_unwinding_where_the_index_follows_the_table():
+    order = "SECTIONS { .eh_frame : { KEEP(*(.eh_frame)) } } INSERT BEFORE .eh_frame_hdr;"
+    Path("order.ld").write_text(order)
+    source, flags = PROGRAMS / "call_shapes.cc", ("-O2", "-fuse-ld=lld", "-Wl,-T,order.ld")
+    run(tool("clang++"), *flags, source, "-o", "app")
+    assert re.search(r"\.eh_frame .*\.eh_frame_hdr", run("readelf", "-SW", "app").stdout, re.S)
+    fdotap("record", "--mode", "lookahead", *often("lookahead"), "--", "./app", "100")
+    assert share(folded("fdotap.rec"), r"^_start;.*;main;") > 0.8
+
+
 def test_without_frame_pointers_a_timer_loses_outer_frames_and_invents_none():
     fdotap("record", "--mode", "timer", "--", shapes(), "30")
     stacks = folded("fdotap.rec")
