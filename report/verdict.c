@@ -58,12 +58,13 @@ static void judge_length(struct verdict *verdict, const fdotap_recording *record
     verdict->length_factor = factor;
     if (factor == 1)
         return;
-    // Merge weights multiply the duration as they do the counts.
+    // Merge weights multiply the duration as they do the counts. Traces weigh unequally anyway, so
+    // there the two cannot be told apart.
     double seconds = (double)recording_counter(recording, COUNTER_DURATION) / 1e9;
     double wanted = factor * seconds * found->share_of_counts;
     g_autofree char *in_all = g_strdup_printf(" (%.*f s in all)", wanted < 10, fmax(wanted, 0.1));
     ADD(verdict->advice, "Record about %g times as long%s, or merge more recordings.", factor,
-        wanted > 0 ? in_all : "");
+        wanted > 0 && !(recording->modes & RECORDED_LOOKAHEAD) ? in_all : "");
     if (recording->modes & RECORDED_LOOKAHEAD)
         ADD(verdict->advice, "A higher --overhead gives more traces in the same time.");
 }
