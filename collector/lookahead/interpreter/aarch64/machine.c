@@ -100,7 +100,8 @@ void interpreter_run(struct interpreter *interpreter, const struct link_request 
     if (m->facts && (m->awaits_register || ret->fork_ip) && !ret->is_cut) {
         m->facts->awaited_ip = ret->fork_ip ?: ret->next_ip;
         m->facts->awaited_branch = ret->fork_ip ? ret->next_ip - INSTRUCTION_BYTES : 0;
-        m->facts->awaited_key = request->mappings_key;
+        m->facts->awaited_key = m->kept_key = request->mappings_key;
+        memcpy(m->kept_predicates, m->cpu.predicates, sizeof m->kept_predicates);
     }
     prepare_seam(m, ret);
 }

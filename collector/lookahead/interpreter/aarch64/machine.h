@@ -78,6 +78,9 @@ struct interpreter {
     // The memory will be as the last run left it when the thread gets here; or 0.
     uint64_t seamless_ip;
     bool awaits_register; // The link stops after reading a system register that it does not know.
+    // As the link with this mappings key left them, when it stopped for the vector length.
+    struct predicate kept_predicates[16];
+    uint64_t kept_key;
 
     // See scalable.c. A bit for each register whose upper parts hold until instruction
     // `series_end`.

@@ -181,6 +181,13 @@ bool code_may_set_float_modes(const uint8_t *code, size_t size) {
     return false;
 }
 
+// glibc's memcpy sets its predicate before it asks for the length.
+static void learn_vector_length(machine *m, uint64_t length, const struct link_request *request) {
+    m->facts->vector_length = length;
+    if (request->follows_last_run && m->kept_key && m->kept_key == request->mappings_key)
+        memcpy(m->cpu.predicates, m->kept_predicates, sizeof m->cpu.predicates);
+}
+
 void system_learn(machine *m, const struct link_request *request) {
     struct thread_facts *facts = m->facts;
     // The key changes if the thread may have come here by another way.
@@ -195,7 +202,7 @@ void system_learn(machine *m, const struct link_request *request) {
     } else if (is_sequel &&
                pages_load(&m->run.pages, address, sizeof word, &word, &unknown) == STOP_NONE) {
         if ((word & COUNT_BYTES_MASK) == COUNT_BYTES_BITS)
-            facts->vector_length = m->cpu.x[RD];
+            learn_vector_length(m, m->cpu.x[RD], request);
         else if (SYSTEM_REGISTER == TPIDR)
             facts->thread_pointer = m->cpu.x[RD];
         else if (SYSTEM_REGISTER == FPCR)
