@@ -25,6 +25,7 @@ class Player:
     process: subprocess.Popen[bytes]
     pidfd: int
     file: IO[str]
+    turn_seconds: float = TURN_SECONDS
     seconds: float = 0
     has_ended: bool = False
 
@@ -33,7 +34,7 @@ class Player:
             return
         start = clock()
         signal.pidfd_send_signal(self.pidfd, signal.SIGCONT)
-        length = TURN_SECONDS * random.uniform(0.9, 1.1)
+        length = self.turn_seconds * random.uniform(0.9, 1.1)
         self.has_ended = bool(select.select([self.pidfd], [], [], length)[0])
         signal.pidfd_send_signal(self.pidfd, signal.SIGSTOP)
         self.seconds += clock() - start
