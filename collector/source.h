@@ -52,6 +52,9 @@ struct source_type {
     // too, as increments, so that checkpoints and rotated recordings have their share.
     void (*drain)(struct source *source, struct event_sink *sink);
 
+    // Tells a source with a budget of the CPU time spent on counting and saving. It may be NULL.
+    void (*charge)(struct source *source, uint64_t nanoseconds);
+
     // Ends sampling, lets go of every thread, and emits the rest.
     void (*stop)(struct source *source, struct event_sink *sink);
 

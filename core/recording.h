@@ -91,6 +91,7 @@ enum recording_mode {
 #define COUNTER_TRACES_COMPLETE "lookahead.complete"
 #define COUNTER_TRACED_CPU "lookahead.cpu_ns"
 #define COUNTER_PAUSED "lookahead.paused_ns"
+#define COUNTER_DENIED_THREADS "lookahead.skipped_threads.denied"
 #define COUNTER_STOP_PREFIX "lookahead.stop." // Then a reason: the traces that it ended.
 #define COUNTER_MAXIMUM_SUFFIX ".max"         // Such a counter merges by maximum, not by sum.
 

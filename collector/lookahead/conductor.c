@@ -22,10 +22,11 @@
 #define FIRST_CENSUS_GAP_NS 20e6
 #define SHORTEST_CENSUS_GAP_NS 100e6
 #define LONGEST_CENSUS_GAP_NS 20e9
-// What a wake-up costs the thread that it preempts, beside our own CPU time.
-#define WAKEUP_COST_NS 5000
+// Short bursts of our work push the program's data out of the caches, so it loses this much more.
+#define COST_OF_REFILL 0.6
 // So many newborn threads that live on call for a census, which thins them out.
 #define MOST_NEWBORNS 256
+#define MOST_CLOCKS 64
 
 struct conductor {
     struct pacer_world world;
@@ -47,22 +48,29 @@ struct conductor {
     uint64_t next_census;
     double census_gap;
     size_t panel_size;
-    pid_t clock_tid; // Opening a clock costs more than reading it, so the last one stays open.
-    int clock_fd;
+    GHashTable *clocks; // Descriptors by thread, since opening one costs more than reading it.
 
     int stop_fd;
     GThread *thread;
     _Atomic uint64_t others_overhead;
 };
 
+static void close_clock(void *fd) {
+    close(GPOINTER_TO_INT(fd));
+}
+
 static bool read_clock(struct pacer_world *world, pid_t pid, pid_t tid, struct schedstat *ret) {
-    conductor *self = (conductor *)world;
-    if (self->clock_tid == tid && schedstat_read(self->clock_fd, ret))
+    GHashTable *clocks = ((conductor *)world)->clocks;
+    void *known;
+    if (g_hash_table_lookup_extended(clocks, GINT_TO_POINTER(tid), NULL, &known) &&
+        schedstat_read(GPOINTER_TO_INT(known), ret))
         return true;
-    fd_clear(&self->clock_fd);
-    self->clock_tid = tid;
-    self->clock_fd = schedstat_open(pid, tid);
-    return schedstat_read(self->clock_fd, ret);
+    if (g_hash_table_size(clocks) == MOST_CLOCKS)
+        g_hash_table_remove_all(clocks);
+    int fd = schedstat_open(pid, tid);
+    if (fd >= 0)
+        g_hash_table_insert(clocks, GINT_TO_POINTER(tid), GINT_TO_POINTER(fd));
+    return schedstat_read(fd, ret);
 }
 
 static int start(struct pacer_world *world, const struct assignment *task) {
@@ -73,6 +81,8 @@ static int start(struct pacer_world *world, const struct assignment *task) {
     // gone by then.
     if (!task->is_newborn || task->pid != task->tid) {
         g_autoptr(snapshot) process = snapshots_refresh(self->processes, task->pid);
+        if (process && !process->is_wanted)
+            return -1;
         informed.has_initial_float_modes =
             process && float_modes_are_initial(self->modes, task->pid, process,
                                                outbox_total(self->box, TALLY_TRIALS));
@@ -126,19 +136,34 @@ static void take_census(conductor *self, uint64_t now) {
     self->next_census = now + (uint64_t)self->census_gap;
 }
 
+static void take_newborn(conductor *self, const struct birth *birth, uint64_t now) {
+    if (birth->pid == birth->tid) {
+        snapshots_forget(self->processes, birth->pid);
+        target_adopt(self->watched, birth->pid, birth->time);
+    }
+    if (listening_covers(&self->ears, birth->time))
+        pacer_add_newborn(self->pace, birth->pid, birth->tid, self->ears.chance, now);
+}
+
+// A process that the filter has passed over is judged again.
+static void take_change(conductor *self, const struct birth *change, uint64_t now) {
+    g_autoptr(snapshot) known = snapshots_find(self->processes, change->pid);
+    if (known && known->is_wanted)
+        return;
+    snapshots_forget(self->processes, change->pid);
+    if (listening_covers(&self->ears, change->time))
+        pacer_recall(self->pace, change->pid, change->tid, self->ears.chance, now);
+}
+
 static void take_births(conductor *self, uint64_t now) {
     for (struct birth birth; births_next(self->newborns, &birth);) {
         self->birth_records++;
-        if (birth.is_exit) {
+        if (birth.kind == BIRTH_NEW)
+            take_newborn(self, &birth, now);
+        else if (birth.kind == BIRTH_CHANGED)
+            take_change(self, &birth, now);
+        else
             pacer_remove(self->pace, birth.tid);
-            continue;
-        }
-        if (birth.pid == birth.tid) {
-            snapshots_forget(self->processes, birth.pid);
-            target_adopt(self->watched, birth.pid, birth.time);
-        }
-        if (listening_covers(&self->ears, birth.time))
-            pacer_add_newborn(self->pace, birth.pid, birth.tid, self->ears.chance, now);
     }
 }
 
@@ -176,7 +201,8 @@ static void *run(void *argument) {
     for (uint64_t next = 0; wait_until(self, next);) {
         next = work(self);
         uint64_t cpu_time = thread_cpu_ns(), others = atomic_exchange(&self->others_overhead, 0);
-        budget_add_overhead(&self->budget, cpu_time - charged + WAKEUP_COST_NS + others);
+        double worked = (double)(cpu_time - charged + others);
+        budget_add_overhead(&self->budget, (uint64_t)(worked * (1 + COST_OF_REFILL)));
         charged = cpu_time;
     }
     return NULL;
@@ -185,7 +211,7 @@ static void *run(void *argument) {
 static fdotap_error *open_parts(conductor *self) {
     if ((self->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0)
         return error_from_errno(errno, "cannot make an eventfd");
-    TRY(births_new(self->watched, &self->newborns));
+    TRY(births_new(self->watched, self->settings, &self->newborns));
     TRY(holders_new(self->settings, self->box, self->processes, &self->crew));
     take_census(self, monotonic_ns());
     return thread_start("fdotap-pacer", run, self, &self->thread);
@@ -207,7 +233,7 @@ fdotap_error *conductor_start(const struct lookahead_settings *settings,
         .processes = processes,
         .ears = LISTENING_ALWAYS,
         .modes = float_modes_new(),
-        .clock_fd = -1,
+        .clocks = g_hash_table_new_full(NULL, NULL, NULL, close_clock),
         .random = g_rand_new(),
         .threads = census_new(watched, settings, processes),
     };
@@ -232,7 +258,7 @@ void conductor_stop(conductor *self) {
     float_modes_free(self->modes);
     pacer_free(self->pace);
     g_rand_free(self->random);
-    fd_clear(&self->clock_fd);
+    g_hash_table_unref(self->clocks);
     fd_clear(&self->stop_fd);
     g_free(self);
 }

@@ -125,7 +125,10 @@ struct snapshot *snapshots_take(snapshots *table, pid_t pid) {
                                .time = monotonic_ns(),
                                .events = g_ptr_array_new_with_free_func(g_free),
                                .mappings = listed_mapping_array_new()};
-    struct reading reading = {.sink = {take_event}, .settings = table->settings, .taken = taken};
+    struct reading reading = {.sink = {take_event},
+                              .settings = table->settings,
+                              .taken = taken,
+                              .has_wanted_binary = !table->settings->only_binaries};
     procfs_describe(pid, taken->time, table->settings->access_period, &reading.sink);
     if (!taken->mappings->count)
         return NULL;

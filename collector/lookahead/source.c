@@ -4,7 +4,6 @@
 #include "collector/lookahead/conductor.h"
 #include "collector/lookahead/holding/blind/blind.h"
 #include "collector/lookahead/probe.h"
-#include "core/clock.h"
 #include "core/log.h"
 
 #include <inttypes.h>
@@ -33,7 +32,6 @@ struct lookahead {
     snapshots *processes;
     conductor *chained; // One of these two runs.
     blind_holder *blind;
-    uint64_t loop_cpu_time; // At the last drain.
 };
 
 static uint32_t access_period(const struct fdotap_record_options *options) {
@@ -115,7 +113,6 @@ static fdotap_error *lookahead_open(struct source *source, const struct target *
 
     int attention_fd = outbox_descriptor(self->box);
     g_array_append_val(source->descriptors, attention_fd);
-    self->loop_cpu_time = thread_cpu_ns();
     source->is_patient = self->settings.reports_processes && !is_blind;
     source->summary =
         g_strdup_printf("%spauses of up to %g ms, %g%% of CPU time", is_blind ? "blind " : "",
@@ -148,14 +145,16 @@ static fdotap_error *check_progress(const outbox *box) {
 static void lookahead_drain(struct source *source, struct event_sink *sink) {
     struct lookahead *self = (struct lookahead *)source;
     outbox_drain(self->box, sink);
-    // All that the loop does is counting our traces, unless it has allocations to follow too.
-    uint64_t cpu_time = thread_cpu_ns();
-    if (self->chained && self->settings.reports_processes)
-        conductor_add_overhead(self->chained, cpu_time - self->loop_cpu_time);
-    self->loop_cpu_time = cpu_time;
     // A mode that was asked for goes on: a later process may well be held.
     if (self->options->mode == FDOTAP_MODE_AUTO)
         source->failure = check_progress(self->box);
+}
+
+// All that the loop does is counting our traces, unless it has allocations to follow too.
+static void lookahead_charge(struct source *source, uint64_t nanoseconds) {
+    struct lookahead *self = (struct lookahead *)source;
+    if (self->chained && self->settings.reports_processes)
+        conductor_add_overhead(self->chained, nanoseconds);
 }
 
 static void warn_of_gaps(const outbox *box) {
@@ -209,6 +208,7 @@ const struct source_type lookahead_source = {
     .create = lookahead_create,
     .open = lookahead_open,
     .drain = lookahead_drain,
+    .charge = lookahead_charge,
     .stop = lookahead_stop,
     .destroy = lookahead_destroy,
 };

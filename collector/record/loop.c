@@ -36,7 +36,6 @@ enum {
 
 // The least time between two looks for closed programs, and between two fresh attachments.
 #define LOOK_INTERVAL_NS UINT64_C(90000000)
-#define SLOW_LOOK_INTERVAL_NS UINT64_C(1000000000)
 #define ATTACH_INTERVAL_NS UINT64_C(250000000)
 
 typedef struct recorder {
@@ -58,7 +57,8 @@ typedef struct recorder {
     enum recording_mode modes; // Of the sources before the present ones.
     struct cpu_times first_cpu_times;
     uint64_t start, last_take, last_round, next_look, next_attach;
-    uint64_t seconds_shown;
+    uint64_t seconds_shown, cpu_time_charged;
+    bool was_denied; // Look-ahead has been denied a thread since the last look.
     unsigned
         prompt_rounds; // Still to go until the newest exec or mapping has reached the aggregator.
 } recorder;
@@ -83,6 +83,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(recorder, recorder_clear)
 static void take_event(struct event_sink *sink, const struct event *event) {
     recorder *self = (recorder *)sink;
     self->facts.samples_before_filter += event->kind == EVENT_SAMPLE;
+    self->was_denied |=
+        event->kind == EVENT_COUNTER && g_str_equal(event->counter.name, COUNTER_DENIED_THREADS);
     if (sources_keep_order(self->all)) { // Copying long traces would cost a third of counting them.
         ordering_flush(self->order);
         emit(set_id_watch_sink(self->set_id), event);
@@ -240,13 +242,14 @@ static void note_closed_program(recorder *self, const char *name) {
                 name, geteuid() ? ", or record as root" : "");
 }
 
-// Look-ahead gets no event to tell that a process is closed to us.
+// Look-ahead gets no event to tell which process is closed to us.
 static void look_for_closed_program(recorder *self, uint64_t now) {
     if (now < self->next_look || self->facts.closed_program ||
-        self->watched->kind != TARGET_COMMAND || sources_modes(self->all) != RECORDED_LOOKAHEAD)
+        self->watched->kind != TARGET_COMMAND || sources_modes(self->all) != RECORDED_LOOKAHEAD ||
+        !(self->was_denied || suspects_closed_program(self)))
         return;
-    self->next_look =
-        now + (suspects_closed_program(self) ? LOOK_INTERVAL_NS : SLOW_LOOK_INTERVAL_NS);
+    self->next_look = now + LOOK_INTERVAL_NS;
+    self->was_denied = false;
     g_autoptr(GArray) pids = target_processes(self->watched);
     for (size_t i = 0; i < pids->len; i++) {
         pid_t pid = g_array_index(pids, pid_t, i);
@@ -302,14 +305,22 @@ static fdotap_error *end_round_if_due(recorder *self) {
     return follow_set_id(self, now);
 }
 
+static void charge_for_counting(recorder *self) {
+    uint64_t cpu_time = thread_cpu_ns() + saver_cpu_time(self->saved);
+    sources_charge(self->all, cpu_time - self->cpu_time_charged);
+    self->cpu_time_charged = cpu_time;
+}
+
 static fdotap_error *run(recorder *self) {
     fdotap_error *failure = NULL;
+    self->cpu_time_charged = thread_cpu_ns();
     look_for_closed_program(self, monotonic_ns());
     for (;; wait_for_input(self)) {
         bool is_last = is_over(self);
         fdotap_error *err = offer_timer(sources_drain(self->all, &self->intake), &self->options);
         if (!err && !is_last)
             err = end_round_if_due(self);
+        charge_for_counting(self);
         // Even with nothing left to sample, we stay with a command until it ends.
         bool goes_on = !is_last && (!err || self->options.command);
         if (err && goes_on)

@@ -1,6 +1,7 @@
 #include "collector/record/saver.h"
 
 #include "collector/record/rotation.h"
+#include "core/clock.h"
 #include "core/labelled.h"
 #include "core/log.h"
 #include "core/output.h"
@@ -17,6 +18,7 @@ struct saver {
     double next_due; // Infinite if nothing is written before the end.
     GThread *writer;
     atomic_bool is_writing;
+    _Atomic uint64_t cpu_time;
     // The writer's, while it runs.
     fdotap_recording *arrived, *preview, *counts;
     fdotap_recording *totals; // The counters of what has been rotated out.
@@ -137,8 +139,7 @@ static fdotap_error *save_checkpoint(saver *self, fdotap_recording *preview) {
     return NULL;
 }
 
-static void *write_in_background(void *context) {
-    saver *self = context;
+static void write_arrived(saver *self) {
     g_autoptr(fdotap_recording) preview = g_steal_pointer(&self->preview);
     g_autoptr(fdotap_error) err =
         self->options->rotate_directory ? rotate(self) : save_checkpoint(self, preview);
@@ -146,7 +147,17 @@ static void *write_in_background(void *context) {
         log_warning("%s; recording goes on, and the next save will try again", err->message);
     self->has_warned = err != NULL;
     self->is_writing = false;
+}
+
+static void *write_in_background(void *context) {
+    saver *self = context;
+    write_arrived(self);
+    self->cpu_time += thread_cpu_ns();
     return NULL;
+}
+
+uint64_t saver_cpu_time(const saver *self) {
+    return self->cpu_time;
 }
 
 void saver_add(saver *self, fdotap_recording *interval, fdotap_recording *preview) {
@@ -157,7 +168,7 @@ void saver_add(saver *self, fdotap_recording *interval, fdotap_recording *previe
     g_autoptr(fdotap_error) no_thread =
         thread_start("saver", write_in_background, self, &self->writer);
     if (no_thread)
-        write_in_background(self);
+        write_arrived(self);
 }
 
 fdotap_error *saver_finish(saver *self, fdotap_recording *interval) {

@@ -24,6 +24,9 @@ double saver_next_due(const saver *self);
 // over too, goes into this checkpoint and no later one. It may be NULL.
 void saver_add(saver *self, fdotap_recording *interval, fdotap_recording *preview);
 
+// What its background threads have used so far, in nanoseconds.
+uint64_t saver_cpu_time(const saver *self);
+
 // Takes the last counts over, and saves. After a failure, call it with NULL to try again.
 fdotap_error *saver_finish(saver *self, fdotap_recording *interval);
 

@@ -259,6 +259,12 @@ fdotap_error *sources_drain(sources *all, struct event_sink *sink) {
     return NULL;
 }
 
+void sources_charge(sources *all, uint64_t nanoseconds) {
+    struct source *mode = all->active[ROLE_MODE];
+    if (mode && mode->type->charge)
+        mode->type->charge(mode, nanoseconds);
+}
+
 void sources_stop(sources *all, struct event_sink *sink) {
     for (size_t role = ROLE_COUNT; role-- > 0;)
         stop_role(all, role, sink);

@@ -31,4 +31,7 @@ bool sources_keep_order(const sources *all);
 // Fails if the mode has stopped working and no other can take over.
 fdotap_error *sources_drain(sources *all, struct event_sink *sink);
 
+// Tells the mode of CPU time that was spent on counting and saving its samples.
+void sources_charge(sources *all, uint64_t nanoseconds);
+
 void sources_stop(sources *all, struct event_sink *sink);

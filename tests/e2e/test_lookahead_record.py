@@ -1,6 +1,7 @@
 """What look-ahead covers."""
 
 import re
+import shutil
 import signal
 import subprocess
 from collections import Counter
@@ -96,6 +97,14 @@ def test_machine_wide_holds_only_what_a_filter_names(option):
     assert "named" in sampled_binaries() and "other" not in sampled_binaries()
     # Traces of the other program would be counted here, though the filter drops them.
     assert counters()["traces"] <= counters()["samples"]
+
+
+@pytest.mark.parametrize("option", ["--only-command", "--only-binary"])
+def test_a_process_that_was_passed_over_is_traced_once_it_becomes_the_named_program(option):
+    shutil.copy(held_program(), "named")
+    script = "i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done; exec ./named spin 0.3"
+    fdotap(*RECORD, option, "nam*", "--overhead", 30, "--", "sh", "-c", script)
+    assert "named" in sampled_binaries()
 
 
 @needs_root

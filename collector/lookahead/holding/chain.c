@@ -433,6 +433,9 @@ uint64_t chain_time_to_start(struct chain *chain) {
     if (count < latest)
         return latest - count;
     // A sample that its holder has yet to take stops the count, so this one never came.
+    struct tap_news news;
+    tap_read(&chain->tap, &news); // For its switches.
+    chain->traps++;
     end_in_kernel(chain);
     return 0;
 }

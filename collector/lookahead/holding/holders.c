@@ -23,16 +23,16 @@ enum {
 // What the program loses beside the holder's own CPU time. The first two are in units of the delay
 // from a sample to the holder, which follows what exits to the hypervisor cost on this machine.
 // The benchmark lookahead_servers shows whether they suffice.
-#define COST_OF_TRAP 3.0
+#define COST_OF_TRAP 2.0
 #define COST_OF_SWITCH 0.2
 // Of the holder's time, for refilling the caches that it has used.
-#define COST_OF_REFILL 0.1
+#define COST_OF_REFILL 0.2
 
 struct holder {
     holders *crew;
     int cpu, epoll_fd;
     GThread *thread;
-    double delay;
+    _Atomic double delay;
 };
 
 struct slot {
@@ -124,21 +124,27 @@ static uint64_t wait_since(int schedstat_fd, struct schedstat *before) {
     return wait;
 }
 
+static void charge_for_events(const struct holder *holder, struct slot *slot) {
+    struct chain *chain = &slot->chain;
+    double events = COST_OF_TRAP * (double)chain->traps +
+                    COST_OF_SWITCH * (double)(chain->tap.switches - slot->switches_charged);
+    chain->outcome.cost += (uint64_t)(events * holder->delay);
+    chain->traps = 0;
+    slot->switches_charged = chain->tap.switches;
+}
+
 static void charge(struct holder *holder, struct slot *slot, uint64_t woken, uint64_t worked) {
     struct chain *chain = &slot->chain;
     if (chain->held_since) {
         uint64_t delay = woken - chain->held_since;
-        holder->delay += (MIN((double)delay, 2 * holder->delay) - holder->delay) / 16;
+        double usual = holder->delay;
+        holder->delay = usual + (MIN((double)delay, 2 * usual) - usual) / 16;
         // While we slept or were throttled, the thread was free to run.
         outbox_count_pause(holder->crew->context.box,
                            MIN(monotonic_ns() - chain->held_since, worked + delay));
     }
-    double events = COST_OF_TRAP * (double)chain->traps +
-                    COST_OF_SWITCH * (double)(chain->tap.switches - slot->switches_charged);
-    chain->outcome.cost +=
-        (uint64_t)((double)worked * (1 + COST_OF_REFILL) + events * holder->delay);
-    chain->traps = 0;
-    slot->switches_charged = chain->tap.switches;
+    chain->outcome.cost += (uint64_t)((double)worked * (1 + COST_OF_REFILL));
+    charge_for_events(holder, slot);
 }
 
 // `*cpu_time` is the holder's own when it last charged for it.
@@ -281,6 +287,8 @@ uint64_t holders_time_to_start(holders *crew, int number) {
     struct slot *slot = &crew->slots[number];
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&slot->lock);
     uint64_t time = chain_time_to_start(&slot->chain);
+    if (slot->listener)
+        charge_for_events(slot->listener, slot);
     report_if_ended(crew, slot);
     return time;
 }

@@ -61,7 +61,8 @@ static void mark_watched(births *self, pid_t pid) {
         g_hash_table_add(self->processes, GINT_TO_POINTER(pid));
 }
 
-fdotap_error *births_new(const struct target *watched, births **ret) {
+fdotap_error *births_new(const struct target *watched, const struct lookahead_settings *settings,
+                         births **ret) {
     g_autoptr(births) self = g_new(births, 1);
     *self = (births){
         .watched = watched,
@@ -72,6 +73,10 @@ fdotap_error *births_new(const struct target *watched, births **ret) {
                  .exclude_kernel = true,
                  .exclude_hv = true,
                  .task = true,
+                 .comm = settings->is_filtered,
+                 .mmap = settings->only_binaries != NULL,
+                 .sample_id_all = true,
+                 .sample_type = PERF_SAMPLE_TIME,
                  .use_clockid = true,
                  .clockid = CLOCK_MONOTONIC,
                  .watermark = true,
@@ -130,18 +135,22 @@ void births_descriptors(const births *self, GArray *polled) {
 }
 
 static bool decode(births *self, const struct perf_event_header *record, struct birth *ret) {
-    if (record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_EXIT)
+    bool is_change = record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_MMAP;
+    if (!is_change && record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_EXIT)
         return false;
+    ret->kind = record->type == PERF_RECORD_EXIT ? BIRTH_EXITED : BIRTH_NEW;
     struct cursor body = cursor_over(record + 1, record->size - sizeof *record);
     ret->pid = (pid_t)cursor_le32(&body);
-    cursor_le32(&body); // The parent.
+    if (is_change)
+        ret->kind = BIRTH_CHANGED;
+    else
+        cursor_le32(&body); // The parent.
     ret->tid = (pid_t)cursor_le32(&body);
-    cursor_le32(&body);
+    cursor_seek(&body, body.size - sizeof ret->time);
     ret->time = cursor_le64(&body);
-    ret->is_exit = record->type == PERF_RECORD_EXIT;
-    if (ret->pid == ret->tid && ret->is_exit)
+    if (ret->pid == ret->tid && ret->kind == BIRTH_EXITED)
         g_hash_table_remove(self->processes, GINT_TO_POINTER(ret->pid));
-    else if (ret->pid == ret->tid && !is_cpu_wide(self->watched))
+    else if (ret->pid == ret->tid && ret->kind == BIRTH_NEW && !is_cpu_wide(self->watched))
         mark_watched(self, ret->pid);
     // The kernel writes 0 for a thread outside our PID namespace.
     return ret->pid > 0 && ret->pid != getpid();

@@ -15,6 +15,9 @@ enum {
     MOST_MOMENTS = 8,
 };
 #define MOMENTS_KEPT 0.95
+#define GREATEST_SPURT 0.12 // The part of a CPU that a thread seldom adds to its recent peak.
+#define PEAK_KEPT 0.9
+#define LATE_LOOK 1.25
 
 struct thread {
     pid_t pid, tid;
@@ -26,6 +29,7 @@ struct thread {
     uint64_t looked_at, next_look;
     bool has_rates;
     double usage, turns_per_ns; // Between the last two looks.
+    double peak_usage;
 
     bool has_moment;
     uint64_t moment, interval_end, stands_for; // In its CPU time.
@@ -134,6 +138,11 @@ static void choose_moment(pacer *self, struct thread *thread) {
     thread->has_moment = true;
 }
 
+// When a timer with so much CPU time to go has most likely passed it. Asking late costs little.
+static uint64_t wait_for_timer(uint64_t time_to_start, double usage) {
+    return (uint64_t)(LATE_LOOK * (double)time_to_start / CLAMP(usage, BUSY_USAGE, 1)) + NEAR_NS;
+}
+
 static bool start(pacer *self, struct thread *thread, struct assignment task, uint64_t now) {
     task.pid = thread->pid;
     task.tid = thread->tid;
@@ -141,7 +150,9 @@ static bool start(pacer *self, struct thread *thread, struct assignment task, ui
     task.cpu = thread->cpu;
     thread->task = task;
     thread->chain = self->world->start(self->world, &task);
-    thread->armed_wait = thread->time_to_start = task.delay * task.moments + NEAR_NS;
+    thread->time_to_start = task.delay * task.moments + NEAR_NS;
+    thread->armed_wait =
+        wait_for_timer(thread->time_to_start, thread->has_rates ? thread->usage : 1);
     thread->next_look = now + thread->armed_wait;
     return thread->chain != NO_CHAIN;
 }
@@ -179,7 +190,8 @@ static void approach_moment(pacer *self, struct thread *thread, uint64_t now) {
     }
     double wait = (double)(distance - EARLY_NS);
     if (thread->has_rates) { // Else it waits: most newborn threads are gone before their moment.
-        wait = MIN(wait / CLAMP(SPURT * thread->usage, 0.001, 1), MAX(wait, LONGEST_WAIT_NS));
+        double most_usage = MIN(SPURT * thread->peak_usage, thread->peak_usage + GREATEST_SPURT);
+        wait = MIN(wait / CLAMP(most_usage, 0.001, 1), MAX(wait, LONGEST_WAIT_NS));
         if (thread->turns_per_ns * wait <= CHEAP_TURNS) {
             set_timer(self, thread, now);
             return;
@@ -204,6 +216,14 @@ void pacer_add_newborn(pacer *self, pid_t pid, pid_t tid, double chance, uint64_
             return;
     }
     approach_moment(self, thread, now);
+}
+
+void pacer_recall(pacer *self, pid_t pid, pid_t tid, double chance, uint64_t now) {
+    struct thread *thread = find_thread(self, tid);
+    if (!thread)
+        add_thread(self, pid, tid, now)->chance = chance;
+    else if (!thread->looked_at)
+        thread->next_look = now;
 }
 
 void pacer_remove(pacer *self, pid_t tid) {
@@ -265,9 +285,11 @@ void pacer_take_outcome(pacer *self, const struct outcome *outcome, uint64_t now
 // Asking notices a moment that fell in the kernel. An idle thread is asked less and less often.
 static void look_at_armed(pacer *self, struct thread *thread, uint64_t now) {
     uint64_t time_to_start = self->world->time_to_start(self->world, thread->chain);
-    bool is_busy = (thread->time_to_start - time_to_start) * SPURT >= thread->armed_wait;
-    thread->armed_wait =
-        is_busy ? time_to_start + NEAR_NS : MIN(SPURT * thread->armed_wait, LONGEST_ARMED_WAIT_NS);
+    uint64_t used = thread->time_to_start - MIN(time_to_start, thread->time_to_start);
+    double usage = (double)used / (double)thread->armed_wait;
+    thread->armed_wait = usage >= BUSY_USAGE
+                             ? wait_for_timer(time_to_start, usage)
+                             : MIN(SPURT * thread->armed_wait, LONGEST_ARMED_WAIT_NS);
     thread->time_to_start = time_to_start;
     thread->next_look = time_to_start ? now + thread->armed_wait : UINT64_MAX;
 }
@@ -288,6 +310,7 @@ static bool look(pacer *self, struct thread *thread, uint64_t now) {
         double elapsed = (double)(now - thread->looked_at);
         thread->usage = (double)(clock.cpu_time - thread->clock.cpu_time) / elapsed;
         thread->turns_per_ns = (double)(clock.turns - thread->clock.turns) / elapsed;
+        thread->peak_usage = MAX(thread->usage, PEAK_KEPT * thread->peak_usage);
         thread->has_rates = true;
     }
     thread->looked_at = now;
@@ -297,12 +320,19 @@ static bool look(pacer *self, struct thread *thread, uint64_t now) {
     return true;
 }
 
+// Waking costs far more than reading a clock, so a look that is half due comes along with others.
+static bool is_due(const struct thread *thread, uint64_t now) {
+    bool is_approaching = thread->has_moment && thread->chain == NO_CHAIN && thread->has_rates;
+    return thread->next_look <= now ||
+           (is_approaching && now - thread->looked_at >= thread->next_look - now);
+}
+
 uint64_t pacer_advance(pacer *self, uint64_t now) {
     uint64_t next = UINT64_MAX;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, self->threads);
     for (struct thread *thread; g_hash_table_iter_next(&iterator, NULL, (void **)&thread);) {
-        if (thread->next_look <= now && !look(self, thread, now))
+        if (is_due(thread, now) && !look(self, thread, now))
             g_hash_table_iter_remove(&iterator);
         else
             next = MIN(next, thread->next_look);

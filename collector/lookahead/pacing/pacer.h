@@ -38,6 +38,9 @@ void pacer_set_panel(pacer *self, const candidate_array *panel, uint64_t now);
 void pacer_add_newborn(pacer *self, pid_t pid, pid_t tid, double chance, uint64_t now);
 void pacer_remove(pacer *self, pid_t tid);
 
+// Watches a thread again at once, if it has been passed over or left out.
+void pacer_recall(pacer *self, pid_t pid, pid_t tid, double chance, uint64_t now);
+
 size_t pacer_thread_count(const pacer *self);
 
 void pacer_take_outcome(pacer *self, const struct outcome *outcome, uint64_t now);

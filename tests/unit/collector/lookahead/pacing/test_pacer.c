@@ -19,9 +19,12 @@ static const struct shape {
     double kernel_part;     // Of each burst of work, at its end.
     double dear_cost;       // Of a branch in the first part of a burst; elsewhere it is 50 ns.
     double most_armed_part; // Of the threads' turns, those with a timer on them; 0 for any.
+    double most_wakeups;    // For each trace; 0 for any.
 } shapes[] = {
     {"a thread that never sleeps", 1, SECOND, SECOND, 200 * SECOND},
     {"a busy server", 1, 40 * US, 50 * US, 400 * SECOND, .most_armed_part = 0.05},
+    {"four workers that share a CPU", 4, 100 * US, 400 * US, 900 * SECOND, 0.3,
+     .most_armed_part = 0.08, .most_wakeups = 4},
     {"a server that is mostly in the kernel", 1, 40 * US, 50 * US, 900 * SECOND, 0.8},
     {"bursts with long sleeps between", 1, 7 * MS, 100 * MS, 3000 * SECOND},
     {"a phase that is dear to trace", 1, 20 * SECOND, 20 * SECOND, 900 * SECOND, 0, 1000},
@@ -45,7 +48,7 @@ struct simulation {
     uint64_t now;
     struct simulated_chain chains[MOST_THREADS]; // One for each thread.
     size_t open_chains, most_open_chains;
-    double weights[PARTS], cost, armed_time, branches;
+    double weights[PARTS], cost, armed_time, branches, traces, wakeups;
 };
 
 static uint64_t offset_of(const struct shape *shape, size_t thread) {
@@ -134,6 +137,7 @@ static void finish_chain(struct simulation *run, pacer *pace, int number) {
         outcome.work = 8 * outcome.branches;
         run->weights[part] += (double)chain->task.stands_for;
         run->cost += (double)outcome.cost;
+        run->traces++;
         run->branches += (double)outcome.branches;
     }
     pacer_take_outcome(pace, &outcome, run->now);
@@ -160,6 +164,7 @@ static void simulate(struct simulation *run) {
             take_census(run, pace, random);
             next_census = run->now + 10 * SECOND;
         }
+        run->wakeups++;
         uint64_t next = pacer_advance(pace, run->now);
         next = MIN(next, next_census);
         int ending = -1;
@@ -194,6 +199,8 @@ static void test_shape(void **state) {
     assert_true(shape->dear_cost || run->branches * 50 > 0.7 * run->cost);
     assert_in_range(run->most_open_chains, 1, 64);
     assert_true(!shape->most_armed_part || run->armed_time < shape->most_armed_part * cpu_time);
+    if (shape->most_wakeups)
+        assert_near("the wake-ups for a trace", run->wakeups / run->traces, 0, shape->most_wakeups);
 }
 
 struct nursery {
@@ -232,6 +239,34 @@ static void test_what_an_exit_cuts_off_goes_to_a_newborn(void **state) {
     assert_int_equal(nursery.last.stands_for, 5 * MS);
     pacer_add_newborn(pace, 1001, 1001, 1, 4);
     assert_int_equal(nursery.last.tid, 1000);
+}
+
+static bool read_idle_clock(struct pacer_world *world, pid_t pid, pid_t tid,
+                            struct schedstat *ret) {
+    ((struct nursery *)world)->last.pid = pid;
+    *ret = (struct schedstat){0};
+    return true;
+}
+
+static void test_a_thread_that_was_passed_over_can_be_recalled(void **state) {
+    static const struct lookahead_settings settings = {
+        .share = 0.5, .max_pause = MS, .longest_cost = MS, .depth = 65536};
+    struct nursery nursery = {.world = {.read_clock = read_idle_clock, .start = note_start}};
+    struct budget budget;
+    budget_init(&budget, &settings);
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(pacer) pace = pacer_new(&nursery.world, &budget, random);
+    pacer_recall(pace, 7, 7, 1, 1);
+    pacer_advance(pace, 1);
+    assert_int_equal(nursery.last.tid, 7);
+
+    pacer_take_outcome(pace, &(struct outcome){OUTCOME_PASSED_OVER, nursery.last}, 2);
+    nursery.last = (struct assignment){0};
+    pacer_advance(pace, 3);
+    assert_int_equal(nursery.last.pid, 0);
+    pacer_recall(pace, 7, 7, 1, 4);
+    pacer_advance(pace, 4);
+    assert_int_equal(nursery.last.tid, 7);
 }
 
 static void test_the_panel_stands_for_every_thread(void **state) {
@@ -279,6 +314,7 @@ static void test_births_are_heard_as_often_as_their_weight_says(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_what_an_exit_cuts_off_goes_to_a_newborn),
+        cmocka_unit_test(test_a_thread_that_was_passed_over_can_be_recalled),
         cmocka_unit_test(test_births_are_heard_as_often_as_their_weight_says),
         cmocka_unit_test(test_the_panel_stands_for_every_thread),
     };
