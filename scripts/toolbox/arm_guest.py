@@ -16,6 +16,7 @@ from typing import IO
 
 from toolbox import ROOT, tool
 from toolbox.cross import cross_build, cross_compile
+from toolbox.debian_packages import unpacked_packages
 from toolbox.measure import run
 from toolbox.sysroot import aarch64_sysroot, unpacked
 from toolbox.workloads import LUA, SQLITE
@@ -23,6 +24,8 @@ from toolbox.workloads import LUA, SQLITE
 TIME_LIMIT_SECONDS = 1800
 # The second has pointer authentication, BTI and SVE.
 CPUS = {"neoverse-n1": "neoverse-n1", "max": "max,pauth-impdef=on,sve256=on,sme=off"}
+# By the size of their pages, in KiB. Debian has none with 64.
+KERNELS = {4: "linux-image-cloud-arm64", 16: "linux-image-6.12-arm64-16k"}
 PROGRAMS = ROOT / "tests/programs"
 # Each goes on until it is ended, and so does Lua with a size this large.
 ENDLESS = {
@@ -61,6 +64,16 @@ def usual_files() -> dict[str, Path]:
     }
 
 
+def bolt_files() -> dict[str, Path]:
+    """llvm-bolt, and the one library that it needs beyond the sysroot's."""
+    release = tool("llvm-bolt").parents[1].name
+    root = unpacked_packages("arm64", release.replace("llvm", "bolt"), "libz3-4")
+    return {
+        "libz3.so.4": root / "usr/lib/aarch64-linux-gnu/libz3.so.4",
+        "llvm-bolt": root / "usr/lib" / release / "bin/llvm-bolt",
+    }
+
+
 def _add_libraries(program: Path, folder: Path) -> None:
     if program.read_bytes()[:4] != b"\x7fELF":
         return
@@ -73,14 +86,15 @@ def _add_libraries(program: Path, folder: Path) -> None:
 
 def _write_archive(archive: Path, system: Path, files: Mapping[str, Path]) -> None:
     root = archive.with_name("root")
-    for folder in ("bin", "lib", "proc", "sys", "dev", "tmp"):
+    for folder in ("bin", "proc", "sys", "dev", "tmp"):
         (root / folder).mkdir(parents=True)
+    (root / "lib").symlink_to("bin")
     (root / "tmp").chmod(0o1777)
     (root / "init").write_text(INIT)
     (root / "init").chmod(0o755)
     for name, path in {"busybox": system / "bin/busybox", **files}.items():
         shutil.copy(path, root / "bin" / name)
-        _add_libraries(path, root / "lib")
+        _add_libraries(path, root / "bin")
     names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
     command: list[str | Path] = [tool("cpio"), "--quiet", "-o", "-H", "newc", "-O", archive]
     subprocess.run(command, input=names, text=True, cwd=root, check=True)
@@ -113,9 +127,9 @@ class Guest:
 
 
 @contextmanager
-def booted(cpu: str, files: Mapping[str, Path]) -> Iterator[Guest]:
+def booted(cpu: str, files: Mapping[str, Path], page_kib: int = 4) -> Iterator[Guest]:
     """A guest that has these files in /bin, and the libraries that they need."""
-    system = unpacked("guest", ["linux-image-cloud-arm64", "busybox-static"])
+    system = unpacked("guest", [KERNELS[page_kib], "busybox-static"])
     with tempfile.TemporaryDirectory() as scratch:
         archive = Path(scratch, "initrd")
         _write_archive(archive, system, files)

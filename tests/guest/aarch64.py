@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from toolbox import stages
-from toolbox.arm_guest import CPUS, ENDLESS, PROGRAMS, Guest, booted, usual_files
+from toolbox.arm_guest import CPUS, ENDLESS, KERNELS, PROGRAMS, Guest, bolt_files, booted, usual_files
 from toolbox.cross import cross_compile
 
 RECORD = "fdotap record --quiet --mode lookahead --overhead 50"
+GUESTS = (("neoverse-n1", 4), ("max", 4), ("neoverse-n1", 16))
 UNHARMED = "interrupted 0 short 0 wrong 0\n"
 
 
@@ -23,6 +24,7 @@ def files() -> dict[str, Path]:
     usual = usual_files()
     return {
         **usual,
+        **bolt_files(),
         "libfdotap-heap.so": usual["fdotap"].with_name("libfdotap-heap.so"),
         "held": cross_compile("held", PROGRAMS / "held.c"),
         "stages": cross_compile("stages", stages.SOURCE, "-fno-unroll-loops"),
@@ -92,6 +94,13 @@ def stacks_reach_main(mode: str, guest: Guest) -> None:
     assert whole > 0.95 * sum(weights.values()), rows
 
 
+def optimize_cuts_taken_branches(guest: Guest) -> None:
+    optimize = "fdotap optimize --json --runs 2 --log log -o fast -- /bin/sqlite train 1000"
+    found = json.loads(guest.run(f"{optimize} 2>said || cat said"))
+    assert found["mode"] == "lookahead" and found["behaviour"]["proved"], found
+    assert found["taken_branches"]["after"] < 0.95 * found["taken_branches"]["before"], found
+
+
 def checks() -> dict[str, Callable[[Guest], None]]:
     found: dict[str, Callable[[Guest], None]] = {}
 
@@ -110,6 +119,7 @@ def checks() -> dict[str, Callable[[Guest], None]]:
     add(missing_state_falsifies_nothing, "memory", "rounding", "flushing", "denormal")
     add(loads_and_heap_give_a_memory_profile)
     add(stacks_reach_main, "lookahead", "timer")
+    add(optimize_cuts_taken_branches)
     return found
 
 
@@ -126,13 +136,17 @@ def passes(name: str, check: Callable[[Guest], None], guest: Guest) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/test-guest aarch64")
     parser.add_argument("--cpu", choices=CPUS, help="only this one; by default each in turn")
+    parser.add_argument("--pages", type=int, choices=KERNELS, help="only this size, in KiB")
     parser.add_argument("--only", default="", help="only the checks that match this expression")
     arguments = parser.parse_args()
     chosen = {name: check for name, check in checks().items() if re.search(arguments.only, name)}
     results = []
-    for cpu in [arguments.cpu] if arguments.cpu else CPUS:
-        with booted(cpu, files()) as guest:
-            results += [passes(f"{cpu}: {name}", check, guest) for name, check in chosen.items()]
+    for cpu, pages in GUESTS:
+        if arguments.cpu not in (None, cpu) or arguments.pages not in (None, pages):
+            continue
+        with booted(cpu, files(), pages) as guest:
+            title = f"{cpu}, {pages} KiB"
+            results += [passes(f"{title}: {name}", check, guest) for name, check in chosen.items()]
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     return 0 if results and all(results) else 1
 
