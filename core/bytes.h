@@ -31,6 +31,12 @@ static inline void put_uleb(GString *out, uint64_t value) {
     g_string_append_c(out, (char)value);
 }
 
+// The step from `base` to `value` in zigzag form, which keeps a small step back short too.
+static inline void put_difference(GString *out, uint64_t value, uint64_t base) {
+    uint64_t step = value - base;
+    put_uleb(out, step << 1 ^ -(step >> 63));
+}
+
 // A string with its NUL.
 static inline void put_string(GString *out, const char *text) {
     put_bytes(out, text, strlen(text) + 1);

@@ -103,6 +103,12 @@ static inline int64_t cursor_sleb(struct cursor *c) {
     return (int64_t)cursor_leb(c, true);
 }
 
+// The value that put_difference wrote with the same `base`.
+static inline uint64_t cursor_difference(struct cursor *c, uint64_t base) {
+    uint64_t step = cursor_uleb(c);
+    return base + (step >> 1 ^ -(step & 1));
+}
+
 // A NUL-ended string, in place.
 static inline const char *cursor_string(struct cursor *c) {
     return cursor_bytes(c, strnlen((const char *)c->data + c->pos, cursor_left(c)) + 1);

@@ -10,6 +10,7 @@
 
 enum { MAGIC_SIZE = 8, HEADER_SIZE = 12, OLDEST_VERSION = 1, VERSION = 2, CHECKSUM_SIZE = 8 };
 enum { MAX_ROWS = 1 << 26, MAX_BINARIES = 1 << 20, MAX_COUNTERS = 1 << 16, MAX_SEGMENTS = 1 << 16 };
+enum { MAX_PARTS = 1 << 20 };
 
 // A binary's section is followed by those of its tables.
 enum tag {
@@ -21,10 +22,8 @@ enum tag {
     TAG_HEAP,
     TAG_CONTEXTS,
     TAG_STACKS,
+    TAG_LABELS, // The sections after it, up to the next of its kind, are those of a labelled part.
 };
-
-// The sections after it, up to the next of its kind, are those of a labelled part.
-enum { TAG_LABELS = 9, MAX_PARTS = 1 << 20 };
 
 enum {
     FLAG_EXECUTABLE = 1 << 0,
@@ -99,10 +98,8 @@ static void put_table(GString *out, const struct count_table *table,
         const struct count_row *row = &g_array_index(rows, struct count_row, i);
         put_uleb(out, row->key[0] - previous);
         previous = row->key[0];
-        for (size_t word = 1; word < layout->key_words; word++) {
-            uint64_t step = row->key[word] - row->key[word - 1];
-            put_uleb(out, step << 1 ^ -(step >> 63));
-        }
+        for (size_t word = 1; word < layout->key_words; word++)
+            put_difference(out, row->key[word], row->key[word - 1]);
         for (size_t word = 0; word < layout->value_words; word++)
             put_uleb(out, row->value[word]);
     }
@@ -167,7 +164,7 @@ static void put_binary(GString *out, const struct recorded_binary *binary) {
 
 static void put_part(GString *out, const fdotap_recording *recording) {
     if (*recording->labels) {
-        size_t start = begin_section(out, (enum tag)TAG_LABELS);
+        size_t start = begin_section(out, TAG_LABELS);
         put_string(out, recording->labels);
         end_section(out, start);
     }
@@ -306,10 +303,8 @@ static void read_row(struct reader *r, const struct table_layout *layout, uint64
                      struct count_row *row) {
     struct cursor *c = field(r, layout->row_name);
     row->key[0] = previous + cursor_uleb(c);
-    for (size_t word = 1; word < layout->key_words; word++) {
-        uint64_t step = cursor_uleb(c);
-        row->key[word] = row->key[word - 1] + (step >> 1 ^ -(step & 1));
-    }
+    for (size_t word = 1; word < layout->key_words; word++)
+        row->key[word] = cursor_difference(c, row->key[word - 1]);
     for (size_t word = 0; word < layout->value_words; word++)
         row->value[word] = cursor_uleb(c);
     // In every table, the second value counts some of what the first one counts.

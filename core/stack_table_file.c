@@ -5,16 +5,6 @@
 
 enum { MAX_OTHER_BINARIES = 1 << 14, MAX_ROWS = 1 << 26 };
 
-static void put_difference(GString *out, uint64_t value, uint64_t base) {
-    uint64_t step = value - base;
-    put_uleb(out, step << 1 ^ -(step >> 63));
-}
-
-static uint64_t read_difference(struct cursor *c, uint64_t base) {
-    uint64_t step = cursor_uleb(c);
-    return base + (step >> 1 ^ -(step & 1));
-}
-
 static void put_binaries(GString *out, const GPtrArray *others) {
     put_uleb(out, others ? others->len : 0);
     for (size_t i = 0; others && i < others->len; i++) {
@@ -102,10 +92,10 @@ static void read_rows(struct stack_table *table, size_t key_words, struct cursor
     struct count_batch batch = {0};
     for (uint64_t i = 0; i < count && !c->failed; i++) {
         frame += cursor_uleb(c);
-        offset = read_difference(c, offset);
+        offset = cursor_difference(c, offset);
         struct count_row row = {.key = {stack_word(frame, offset)}};
         for (size_t word = 1; word < key_words; word++)
-            row.key[word] = read_difference(c, offset);
+            row.key[word] = cursor_difference(c, offset);
         row.value[0] = cursor_uleb(c);
         c->failed |= !frame || frame > stack_table_frame_count(table);
         c->failed |= offset >> STACK_OFFSET_BITS || !row.value[0];
