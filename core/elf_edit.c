@@ -1,13 +1,12 @@
 #include "core/elf_edit.h"
 
+#include "core/unpack.h"
+
 #include <string.h>
-#include <zlib.h>
-#include <zstd.h>
 
 enum {
     HEADER_SIZE = sizeof(Elf64_Phdr),
-    MAX_ALIGNMENT = 64,   // Of any section that moves.
-    COMPRESSION_ZSTD = 2, // ELFCOMPRESS_ZSTD, which older C libraries lack.
+    MAX_ALIGNMENT = 64, // Of any section that moves.
 };
 #define MAX_UNPACKED_SIZE ((uint64_t)16 << 30)
 
@@ -298,13 +297,6 @@ bool elf_has_compressed_sections(const elf_file *file) {
     return false;
 }
 
-static bool unpack(uint32_t method, const uint8_t *from, size_t size, uint8_t *to, size_t wanted) {
-    if (method == COMPRESSION_ZSTD)
-        return ZSTD_decompress(to, wanted, from, size) == wanted;
-    uLongf got = wanted;
-    return method == ELFCOMPRESS_ZLIB && uncompress(to, &got, from, size) == Z_OK && got == wanted;
-}
-
 // The unpacked bytes go to the end of the file.
 static bool decompress_section(elf_copy *self, size_t index) {
     Elf64_Shdr packed = section_headers(self)[index];
@@ -325,8 +317,8 @@ static bool decompress_section(elf_copy *self, size_t index) {
     section->sh_offset = start;
     section->sh_size = header.ch_size;
     section->sh_addralign = header.ch_addralign;
-    return unpack(header.ch_type, grown + packed.sh_offset + sizeof header,
-                  packed.sh_size - sizeof header, grown + start, header.ch_size);
+    return unpack_section(header.ch_type, grown + packed.sh_offset + sizeof header,
+                          packed.sh_size - sizeof header, grown + start, header.ch_size);
 }
 
 fdotap_error *elf_copy_decompress(elf_copy *self) {

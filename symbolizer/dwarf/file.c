@@ -2,16 +2,14 @@
 
 #include "core/array.h"
 #include "core/parallel.h"
+#include "core/unpack.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <zlib.h>
-#include <zstd.h>
 
 #define COMPRESSION_NONE 0
-#define COMPRESSION_ZSTD 2 // ELFCOMPRESS_ZSTD, which older headers lack.
 #define MAX_SECTION_SIZE ((uint64_t)16 << 30)
 #define MAX_COMPRESSION_RATIO 4096
 #define THREAD_WORTHY_SIZE (1 << 20)
@@ -151,21 +149,13 @@ static fdotap_error *place_section(dwarf_file *file, enum dwarf_section section,
 
 static bool unpack(const struct piece *piece) {
     const struct cursor *stored = &piece->stored;
-    uLongf size = piece->size;
-    switch (piece->compression) {
-    case COMPRESSION_NONE:
-        if (stored->size != size)
-            return false;
-        memcpy(piece->destination, stored->data, size);
-        return true;
-    case ELFCOMPRESS_ZLIB:
-        return uncompress(piece->destination, &size, stored->data, stored->size) == Z_OK &&
-               size == piece->size;
-    case COMPRESSION_ZSTD:
-        return ZSTD_decompress(piece->destination, size, stored->data, stored->size) == size;
-    default:
+    if (piece->compression != COMPRESSION_NONE)
+        return unpack_section(piece->compression, stored->data, stored->size, piece->destination,
+                              piece->size);
+    if (stored->size != piece->size)
         return false;
-    }
+    memcpy(piece->destination, stored->data, piece->size);
+    return true;
 }
 
 static void unpack_item(void *context, size_t worker, size_t item) {
