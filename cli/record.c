@@ -110,6 +110,11 @@ enum fdotap_mode record_parse_mode(struct argp_state *state, const char *text) {
     return FDOTAP_MODE_LOOKAHEAD;
 }
 
+double record_parse_overhead(struct argp_state *state, const char *text, double max) {
+    g_autofree char *number = g_strndup(text, strlen(text) - g_str_has_suffix(text, "%"));
+    return parse_real(state, "--overhead", number, 0.01, max);
+}
+
 // Bytes, or with K, M, G or T, powers of 1024.
 static uint64_t parse_size(struct argp_state *state, const char *option, const char *text) {
     static const char units[] = "KMGT";
@@ -145,11 +150,9 @@ static bool parse_sampling(int key, char *text, struct argp_state *state,
     case KEY_MODE:
         options->mode = record_parse_mode(state, text);
         break;
-    case KEY_OVERHEAD: {
-        g_autofree char *number = g_strndup(text, strlen(text) - g_str_has_suffix(text, "%"));
-        options->overhead = parse_real(state, "--overhead", number, 0.01, 99);
+    case KEY_OVERHEAD:
+        options->overhead = record_parse_overhead(state, text, 99);
         break;
-    }
     case KEY_DEPTH:
         options->lookahead_depth = parse_count(state, "--depth", text, 2, UINT32_MAX);
         break;

@@ -11,6 +11,9 @@
 // The argument of --mode. Exits if it is none.
 enum fdotap_mode record_parse_mode(struct argp_state *state, const char *text);
 
+// The argument of --overhead, with or without a percent sign. Exits if it is none.
+double record_parse_overhead(struct argp_state *state, const char *text, double max);
+
 // cli/record_checks.c
 
 // Fails if a profile cannot be written, or its binary is known and cannot give it. `program` is the

@@ -110,7 +110,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state) {
         options->record.mode = record_parse_mode(state, argument);
         break;
     case KEY_OVERHEAD:
-        options->record.overhead = parse_real(state, "--overhead", argument, 0.01, 90);
+        options->record.overhead = record_parse_overhead(state, argument, 90);
         break;
     case KEY_LOG:
         options->log = argument;

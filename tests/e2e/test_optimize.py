@@ -307,3 +307,7 @@ def test_a_signal_leaves_no_files(app):
         assert len(files()) == 3
         os.killpg(process.pid, signal.SIGTERM)
     assert files() == {"bin"}
+
+
+def test_the_overhead_may_have_a_percent_sign():
+    assert "name the new binary" in optimize("--overhead", "50%", status=2).stderr
