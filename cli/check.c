@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include "cli/view_options.h"
 #include "collector/import/load.h"
 #include "core/text.h"
 #include "report/check/fit.h"
@@ -38,9 +39,9 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     else if (key == KEY_TOP)
         arguments->rows = parse_count(state, "--top", argument, 0, UINT32_MAX);
     else if (key == KEY_DEBUG_DIR)
-        g_hash_table_insert(arguments->debug_options, OPTION_DEBUG_DIR, argument);
+        add_debug_directories(arguments->debug_options, argument);
     else if (key == KEY_DEBUG_FILE)
-        g_hash_table_insert(arguments->debug_options, OPTION_DEBUG_FILE, argument);
+        g_hash_table_insert(arguments->debug_options, OPTION_DEBUG_FILE, g_strdup(argument));
     else if (key == ARGP_KEY_ARG && state->arg_num == 0)
         arguments->profile = argument;
     else if (key == ARGP_KEY_ARG && state->arg_num == 1)
@@ -104,7 +105,8 @@ fdotap_error *command_check(int argc, char **argv, int *ret_status) {
         .doc = "Tells how much of a stored profile still fits a new build, without running it."
                "\vExample:\n  fdotap check app.prof build/app --threshold 90%",
     };
-    g_autoptr(GHashTable) debug_options = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) debug_options =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     struct arguments arguments = {.debug_options = debug_options, .rows = DEFAULT_ROWS};
     parse_arguments(&parser, argc, argv, 0, &arguments);
 

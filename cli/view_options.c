@@ -17,7 +17,7 @@ static const struct argp_option options[] = {
     {0},
 };
 
-static void add_directories(GHashTable *choice, const char *directories) {
+void add_debug_directories(GHashTable *choice, const char *directories) {
     const char *earlier = g_hash_table_lookup(choice, OPTION_DEBUG_DIR);
     g_hash_table_insert(choice, OPTION_DEBUG_DIR, g_strjoin(":", earlier ?: "", directories, NULL));
 }
@@ -35,7 +35,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
                             key == KEY_BINARY ? OPTION_BINARY : OPTION_DEBUG_FILE,
                             g_strdup(argument));
     else if (key == KEY_DEBUG_DIR)
-        add_directories(view->binary_choice, argument);
+        add_debug_directories(view->binary_choice, argument);
     else
         return ARGP_ERR_UNKNOWN;
     return 0;

@@ -13,3 +13,6 @@ struct view_options {
 
 // A child parser, whose input is a struct view_options.
 extern const struct argp view_options_parser;
+
+// Adds the value of --debug-dir to those before it, in a table that owns its values.
+void add_debug_directories(GHashTable *choice, const char *directories);

@@ -109,3 +109,12 @@ def test_what_cannot_be_checked_is_refused(profiles):
     assert "is a recording" in fdotap("check", "fdotap.rec", "app", status=1).stderr
     assert "app" in fdotap("check", "app", profile, status=1).stderr
     fdotap("check", profile, status=2)
+
+
+def test_every_debug_dir_is_searched(profiles):
+    profile = profiles("gcov")
+    build("gcov", SOURCE)
+    Path("store").mkdir()
+    run(tool("objcopy"), "--only-keep-debug", "app", "store/app.debug")
+    run(tool("strip"), "app")
+    assert check(profile, "--debug-dir", "store", "--debug-dir", "elsewhere")["fit"] == 1
