@@ -252,8 +252,8 @@ fdotap_error *output_write_file(const char *path, enum output_access access, con
 bool paths_collide(const char *a, const char *b) {
     struct stat first, second;
     if (stat(a, &first) == 0 && stat(b, &second) == 0)
-        return S_ISREG(first.st_mode) && first.st_dev == second.st_dev &&
-               first.st_ino == second.st_ino;
+        return (S_ISREG(first.st_mode) || S_ISDIR(first.st_mode)) &&
+               first.st_dev == second.st_dev && first.st_ino == second.st_ino;
     g_autofree char *full_a = g_canonicalize_filename(a, NULL);
     g_autofree char *full_b = g_canonicalize_filename(b, NULL);
     return g_str_equal(full_a, full_b);

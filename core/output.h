@@ -39,5 +39,5 @@ fdotap_error *output_check(const char *path);
 fdotap_error *output_write_file(const char *path, enum output_access access, const void *data,
                                 size_t size);
 
-// Whether two paths name one file, existing or not.
+// Whether two paths name one file or folder, existing or not. A device or a pipe can be shared.
 bool paths_collide(const char *a, const char *b);

@@ -197,3 +197,11 @@ def test_long_labels_get_a_folder_each():
     write("in/1.rec", *(part({"service": n}, biased_program(), {"main": 300}) for n in names))
     assert reduce() == dict.fromkeys(names, "published")
     assert len(list(Path("out").glob("*/app.prof"))) == 2
+
+
+def test_an_output_folder_among_the_inputs_is_not_read():
+    put(biased_program())
+    write("in/1.rec", part(WEB, biased_program(), {"main": 300}))
+    for _ in range(2):
+        log = fdotap("reduce", "in", "--output-dir=in/out", "--debug-dir=store").stderr
+        assert "added up 1 of 1 inputs" in log
