@@ -40,8 +40,8 @@ static void print_progress(const char *message) {
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     g_autofree char *text = text_printable(message);
-    fprintf(stderr, "\r\033[K%.*s\r", (window.ws_col ?: 80) - 1,
-            text); // A wrapped line would stay.
+    // A wrapped line would stay.
+    fprintf(stderr, "\r\033[K%.*s\r", (window.ws_col ?: 80) - 1, text);
     terminal.shows_progress = true;
 }
 

@@ -259,7 +259,7 @@ const char *recording_mode_name(const fdotap_recording *recording) {
         return "hardware";
     case RECORDED_LOOKAHEAD:
         return "lookahead";
-    case 0:
+    case RECORDED_NOTHING:
     case RECORDED_TIMER:
         return "timer";
     default:

@@ -46,12 +46,11 @@ enum data_region {
 
 struct recorded_binary {
     struct binary_id id;
-    char *path; // Where it ran from. Of several, the first in byte order.
-    bool
-        is_executable; // A process ran it as its program. Such a binary is kept without counts too.
-    bool is_command;   // `record` started it.
-    GArray *segments;  // struct segment of the file that ran; empty if we could not read it.
-    uint64_t samples;  // Samples taken while it was running.
+    char *path;         // Where it ran from. Of several, the first in byte order.
+    bool is_executable; // A process ran it as its program, so it is kept without counts too.
+    bool is_command;    // `record` started it.
+    GArray *segments;   // struct segment of the file that ran; empty if we could not read it.
+    uint64_t samples;   // Samples taken while it was running.
     struct count_table branches, ips, accesses;
     struct heap_contexts heap;
     struct stack_table contexts, stacks; // Part of `branches` and of `ips`, by their callers.

@@ -215,7 +215,7 @@ fdotap_error *runner_record(runner *self, const substitution *binaries, enum sid
     return err;
 }
 
-// False if it had to be killed. Kernels before 5.3 have no descriptor to wait on, and so no limit.
+// False if it had to be killed. Where a sandbox denies pidfd_open, there is no limit.
 static bool wait_for(pid_t group, double limit_seconds, int *ret_status) {
     auto_fd int process = limit_seconds ? (int)syscall(SYS_pidfd_open, group, 0) : -1;
     struct pollfd end = {.fd = process, .events = POLLIN};
