@@ -71,12 +71,16 @@ fdotap_error *fdotap_converter_add_output(fdotap_converter *converter, const cha
     return add_wanted(converter->outputs, format, path);
 }
 
+static bool lists_format(const GArray *list, const char *name) {
+    for (size_t i = 0; i < list->len; i++)
+        if (g_str_equal(g_array_index(list, struct wanted_output, i).format->name, name))
+            return true;
+    return false;
+}
+
 fdotap_error *converter_add_format(fdotap_converter *converter, const char *format) {
-    for (size_t i = 0; i < converter->formats->len; i++)
-        if (g_str_equal(g_array_index(converter->formats, struct wanted_output, i).format->name,
-                        format))
-            return NULL;
-    return add_wanted(converter->formats, format, NULL);
+    return lists_format(converter->formats, format) ? NULL
+                                                    : add_wanted(converter->formats, format, NULL);
 }
 
 static const struct format_option *option_named(const char *name) {
@@ -111,11 +115,7 @@ bool converter_has_outputs(const fdotap_converter *converter) {
 }
 
 bool converter_has_format(const fdotap_converter *converter, const char *name) {
-    for (size_t i = 0; i < converter->outputs->len; i++)
-        if (g_str_equal(g_array_index(converter->outputs, struct wanted_output, i).format->name,
-                        name))
-            return true;
-    return false;
+    return lists_format(converter->outputs, name);
 }
 
 const char *converter_option(const fdotap_converter *converter, const char *name) {

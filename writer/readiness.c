@@ -21,22 +21,6 @@ static const struct demand {
     {"memprof", .needs_lines = true, .only_with_heap = true},
 };
 
-static void copy_option(const fdotap_converter *converter, const char *name, GHashTable *options) {
-    const char *value = converter_option(converter, name);
-    if (value)
-        g_hash_table_insert(options, (char *)name, (char *)value);
-}
-
-static GHashTable *options_of(const fdotap_converter *converter) {
-    GHashTable *options = g_hash_table_new(g_str_hash, g_str_equal);
-    for (const struct format_option *option = converter_options; option->name; option++)
-        copy_option(converter, option->name, options);
-    FOR_EACH_ROW(family, option, options) {
-        copy_option(converter, option->name, options);
-    }
-    return options;
-}
-
 // These writers check the binary first, and then miss the samples.
 static fdotap_error *rehearse(const char *name, writer_job *job) {
     const struct profile_family *family;
@@ -73,7 +57,7 @@ fdotap_error *readiness_check(const fdotap_converter *converter, const char *pat
     TRY(elf_file_open(path, &file));
     struct binary_id id = elf_file_id(file);
     g_autoptr(fdotap_recording) empty = fdotap_recording_new();
-    g_autoptr(GHashTable) options = options_of(converter);
+    GHashTable *options = converter_option_table(converter);
     g_autoptr(writer_job) job =
         writer_job_new(empty, recording_binary(empty, &id, path), file, options);
     bool has_lines = false;
