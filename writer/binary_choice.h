@@ -14,9 +14,9 @@
 fdotap_error *conversion_choose(const fdotap_recording *recording, GHashTable *options,
                                 writer_job **ret);
 
-// Starts a job for one recorded binary, found at its recorded path, in the cache, in the
-// folders of OPTION_DEBUG_DIR or through debuginfod. The job
-// also has the counts that other inputs recorded for that file under another kind of id.
+// Starts a job for one recorded binary, found at its recorded path, in the cache, in the folders of
+// OPTION_DEBUG_DIR or through debuginfod. The job also has the counts that other inputs recorded
+// for that file under another kind of id.
 fdotap_error *conversion_find(const fdotap_recording *recording,
                               const struct recorded_binary *recorded, GHashTable *options,
                               writer_job **ret);

@@ -2,9 +2,8 @@
 // formats it holds every binary of the recording, the chosen one first.
 //
 //     Profile   1 sample types   2 samples   3 mappings   4 locations   5 functions   6 strings
-//     Sample    its locations, innermost first, and a value for each type: samples and, if any,
-//     taken branches Location  a mapping, an address, and lines from the innermost inlined function
-//     outwards
+//     Sample    its locations, innermost first, and its values: samples and, if any, taken branches
+//     Location  a mapping, an address, and lines from the innermost inlined function outwards
 //
 // Samples have their whole call stacks. A taken branch has only its own location.
 #pragma once
