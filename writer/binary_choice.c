@@ -6,6 +6,7 @@
 #include "symbolizer/binary_store.h"
 #include "symbolizer/debug_files.h"
 #include "writer/code_fit.h"
+#include "writer/sample/options.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -391,4 +392,11 @@ fdotap_error *conversion_choose(const fdotap_recording *recording, GHashTable *o
         TRY(choose_default(recording, binaries, options, ret));
     warn_of_what_is_left_out(*ret, binaries);
     return NULL;
+}
+
+fdotap_error *conversion_debug_info(const writer_job *job, debug_info **ret) {
+    struct debug_search search = {.directories = writer_job_option(job, OPTION_DEBUG_DIR),
+                                  .file = writer_job_option(job, OPTION_DEBUG_FILE),
+                                  .package = writer_job_option(job, OPTION_DWP)};
+    return debug_info_open(job->binary, &search, ret);
 }

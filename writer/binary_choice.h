@@ -1,6 +1,7 @@
-// Pairs a binary of a recording with a file on this machine.
+// Pairs a binary of a recording with a file on this machine, and with its debug information.
 #pragma once
 
+#include "symbolizer/debug_info.h"
 #include "writer/job.h"
 
 // The options that steer the choice, in a job's option table.
@@ -20,3 +21,6 @@ fdotap_error *conversion_choose(const fdotap_recording *recording, GHashTable *o
 fdotap_error *conversion_find(const fdotap_recording *recording,
                               const struct recorded_binary *recorded, GHashTable *options,
                               writer_job **ret);
+
+// Opens the debug information of the job's binary, from wherever the job's options point.
+fdotap_error *conversion_debug_info(const writer_job *job, debug_info **ret);

@@ -33,10 +33,12 @@ static void take_counts(struct binary_view *view, const struct recording_weights
 }
 
 static fdotap_error *read_file(struct binary_view *view) {
-    struct debug_search search = {writer_job_option(view->job, OPTION_DEBUG_DIR),
-                                  view->is_main ? writer_job_option(view->job, OPTION_DEBUG_FILE)
-                                                : NULL};
-    TRY(debug_info_open(view->job->binary, &search, &view->debug));
+    // A debug file or a package that the user names is that of the main binary.
+    struct debug_search folders = {.directories = writer_job_option(view->job, OPTION_DEBUG_DIR)};
+    if (view->is_main)
+        TRY(conversion_debug_info(view->job, &view->debug));
+    else
+        TRY(debug_info_open(view->job->binary, &folders, &view->debug));
     view->symbols = symbols_load(view->job->binary, debug_info_symbol_file(view->debug)->elf);
     return NULL;
 }

@@ -38,10 +38,8 @@ static fdotap_error *rehearse(const char *name, writer_job *job) {
 // Writers look only at the units that ran, and none has. But if no unit will do, neither will
 // those.
 static fdotap_error *check_source_lines(writer_job *job) {
-    struct debug_search search = {.directories = writer_job_option(job, OPTION_DEBUG_DIR),
-                                  .file = writer_job_option(job, OPTION_DEBUG_FILE)};
     g_autoptr(debug_info) info = NULL;
-    TRY(debug_info_open(job->binary, &search, &info));
+    TRY(conversion_debug_info(job, &info));
     TRY(debug_info_require(info));
     struct debug_summary summary;
     debug_info_summarize(info, &summary);

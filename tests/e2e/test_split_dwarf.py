@@ -175,3 +175,20 @@ def test_random_damage_to_a_package_never_crashes():
         Path("app.dwp").write_bytes(damaged)
         result = symbolize(binary, code, status=None, timeout=60)
         assert result.returncode == 0 or "app.dwp" in result.stderr, result.stderr
+
+
+def test_a_named_package_serves_the_viewers_formats():
+    binary = build_split("clang")
+    write_samples("perf.data", binary, instructions(binary))
+    convert = ["convert", "perf.data", "--binary=app", "--folded=-"]
+    plain = fdotap(*convert).stdout
+    pack(package="anything")
+    assert fdotap(*convert).stdout != plain
+    assert fdotap(*convert, "--dwp=anything").stdout == plain
+
+
+def test_a_named_package_is_checked_before_a_recording():
+    build_split("clang", "-gline-tables-only", "-fno-split-dwarf-inlining")
+    pack(package="anything")
+    record = ["record", "--mode=timer", "--llvm=app.prof", "--binary=app", "--dwp=anything"]
+    assert "--llvm would fail" in fdotap(*record, "--", "./app", status=1).stderr

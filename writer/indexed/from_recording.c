@@ -13,7 +13,6 @@
 #include "writer/indexed/static_data.h"
 #include "writer/llvm_common.h"
 #include "writer/sample/names.h"
-#include "writer/sample/options.h"
 
 struct source_context {
     GBytes *frames; // struct memprof_frame.
@@ -224,11 +223,8 @@ static fdotap_error *add_contexts(const writer_job *job, debug_info *info, mempr
 }
 
 fdotap_error *memprof_from_recording(writer_job *job, bool with_static_data, memprof *profile) {
-    struct debug_search search = {.directories = writer_job_option(job, OPTION_DEBUG_DIR),
-                                  .file = writer_job_option(job, OPTION_DEBUG_FILE),
-                                  .package = writer_job_option(job, OPTION_DWP)};
     g_autoptr(debug_info) info = NULL;
-    TRY(debug_info_open(job->binary, &search, &info));
+    TRY(conversion_debug_info(job, &info));
     size_t variables = with_static_data ? memprof_add_static_data(job, info, profile) : 0;
     if (heap_contexts_size(&job->recorded->heap))
         return add_contexts(job, info, profile);

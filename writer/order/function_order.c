@@ -5,9 +5,7 @@
 
 fdotap_error *function_order_symbols(const writer_job *job, debug_info **ret_debug,
                                      symbols **ret_symbols) {
-    struct debug_search search = {.directories = writer_job_option(job, OPTION_DEBUG_DIR),
-                                  .file = writer_job_option(job, OPTION_DEBUG_FILE)};
-    TRY(debug_info_open(job->binary, &search, ret_debug));
+    TRY(conversion_debug_info(job, ret_debug));
     *ret_symbols = symbols_load(job->binary, debug_info_symbol_file(*ret_debug)->elf);
     if (symbols_are_complete(*ret_symbols))
         return NULL;

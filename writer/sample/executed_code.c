@@ -7,7 +7,6 @@
 #include "symbolizer/pseudo_probes.h"
 #include "symbolizer/symbol_table.h"
 #include "writer/binary_choice.h"
-#include "writer/sample/options.h"
 #include "writer/sample/sampled_functions.h"
 
 #include <string.h>
@@ -52,10 +51,7 @@ static bool has_symbol(const elf_file *file, const char *name) {
 }
 
 static fdotap_error *open_binary(const writer_job *job, executed_code *code) {
-    struct debug_search search = {.directories = writer_job_option(job, OPTION_DEBUG_DIR),
-                                  .file = writer_job_option(job, OPTION_DEBUG_FILE),
-                                  .package = writer_job_option(job, OPTION_DWP)};
-    TRY(debug_info_open(job->binary, &search, &code->debug));
+    TRY(conversion_debug_info(job, &code->debug));
     const elf_file *symbol_file = debug_info_symbol_file(code->debug);
     code->has_probes = pseudo_probes_are_in(job->binary) || pseudo_probes_are_in(symbol_file);
     TRY(refuse_stale_bolt_output(job->binary));
