@@ -267,7 +267,8 @@ fdotap_error *pprof_write(writer_job *job, FILE *out) {
     g_autoptr(GHashTable) functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct encoder e = {profile, strings, functions, message, location};
     g_autoptr(sampled_stacks) stacks = sampled_stacks_new(views, job->options);
-    put_profile(&e, job->recording, stacks);
+    if (views->len)
+        put_profile(&e, job->recording, stacks);
     if (!e.location_count)
         return error_with_hint(
             error_new(FDOTAP_ERR_NO_SAMPLES, "no code was sampled in any binary"),
