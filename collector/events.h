@@ -180,6 +180,12 @@ struct event {
     };
 };
 
+// The kernel's mapping, and the news of a lost free, belong to no process and hold for all.
+static inline bool event_concerns_all(const struct event *event) {
+    return (event->kind == EVENT_MAPPING && event->pid == KERNEL_PID) ||
+           (event->kind == EVENT_FREE && event->pid == 0);
+}
+
 // Copies an event, and whatever it points to, into an aligned buffer of event_copy_size bytes.
 size_t event_copy_size(const struct event *original);
 struct event *event_copy(const struct event *original, void *buffer);

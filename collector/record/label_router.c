@@ -14,6 +14,7 @@ struct label_router {
     GHashTable *routes; // Labels to struct route.
     struct route *run, *chosen;
     fdotap_recording *ended; // The counts of the routes that have ended in this stretch.
+    struct event *kernel;    // Its mapping, for the routes that begin later; or NULL.
     uint64_t lost;
 };
 
@@ -24,9 +25,22 @@ static void free_route(void *data) {
     g_free(route);
 }
 
+static void tell_all(label_router *self, const struct event *event) {
+    if (event->kind == EVENT_MAPPING) {
+        g_free(self->kernel);
+        self->kernel = event_copy(event, g_malloc(event_copy_size(event)));
+    }
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, self->routes);
+    for (struct route *route; g_hash_table_iter_next(&iterator, NULL, (void **)&route);)
+        emit(aggregator_sink(route->counts), event);
+}
+
 static void take_event(struct event_sink *sink, const struct event *event) {
     label_router *self = (label_router *)sink;
-    if (event->kind != EVENT_COUNTER)
+    if (event_concerns_all(event))
+        tell_all(self, event);
+    else if (event->kind != EVENT_COUNTER)
         emit(aggregator_sink(self->chosen->counts), event);
     else if (g_str_equal(event->counter.name, COUNTER_LOST))
         self->lost += event->counter.value;
@@ -44,6 +58,8 @@ void label_router_choose(label_router *self, const char *labels) {
     *self->chosen =
         (struct route){.labels = g_strdup(labels), .counts = aggregator_new(&self->options)};
     g_hash_table_insert(self->routes, self->chosen->labels, self->chosen);
+    if (self->kernel)
+        emit(aggregator_sink(self->chosen->counts), self->kernel);
 }
 
 label_router *label_router_new(const struct aggregator_options *options, const char *labels) {
@@ -64,6 +80,7 @@ void label_router_free(label_router *self) {
         return;
     g_hash_table_unref(self->routes);
     fdotap_recording_free(self->ended);
+    g_free(self->kernel);
     g_free(self);
 }
 

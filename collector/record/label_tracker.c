@@ -142,7 +142,7 @@ static const struct process *process_of(label_tracker *self, const struct event 
 
 static void take(struct event_sink *sink, const struct event *event) {
     label_tracker *self = (label_tracker *)sink;
-    if (event->kind != EVENT_COUNTER) {
+    if (event->kind != EVENT_COUNTER && !event_concerns_all(event)) {
         const struct process *process = process_of(self, event);
         if (!process->is_selected)
             return;
