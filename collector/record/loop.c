@@ -6,6 +6,7 @@
 #include "collector/record/label_tracker.h"
 #include "collector/record/options.h"
 #include "collector/record/perf_data_writer.h"
+#include "collector/record/run_facts.h"
 #include "collector/record/saver.h"
 #include "collector/record/set_id.h"
 #include "collector/record/shortfall.h"
@@ -21,7 +22,6 @@
 
 #include <inttypes.h>
 #include <poll.h>
-#include <unistd.h>
 
 enum {
     IDLE_WAIT_MS = 100,
@@ -34,8 +34,7 @@ enum {
     ORDERING_MEMORY = 64 << 20,
 };
 
-// The least time between two looks for closed programs, and between two fresh attachments.
-#define LOOK_INTERVAL_NS UINT64_C(90000000)
+// The least time between two fresh attachments.
 #define ATTACH_INTERVAL_NS UINT64_C(250000000)
 
 typedef struct recorder {
@@ -55,12 +54,10 @@ typedef struct recorder {
     struct binary_id command_id; // Its size is 0 unless the command is an ELF file.
     struct run_facts facts;
     enum recording_mode modes; // Of the sources before the present ones.
-    struct cpu_times first_cpu_times;
-    uint64_t start, last_take, last_round, next_look, next_attach;
+    uint64_t start, last_take, last_round, next_attach;
     uint64_t seconds_shown, cpu_time_charged;
-    bool was_denied; // Look-ahead has been denied a thread since the last look.
-    unsigned
-        prompt_rounds; // Still to go until the newest exec or mapping has reached the aggregator.
+    // Still to go until the newest exec or mapping has reached the aggregator.
+    unsigned prompt_rounds;
 } recorder;
 
 static void recorder_clear(recorder *self) {
@@ -76,15 +73,13 @@ static void recorder_clear(recorder *self) {
     health_free(self->metrics);
     g_free(self->cache_directory);
     g_free(self->labels);
-    g_free(self->facts.closed_program);
+    run_facts_deinit(&self->facts);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(recorder, recorder_clear)
 
 static void take_event(struct event_sink *sink, const struct event *event) {
     recorder *self = (recorder *)sink;
-    self->facts.samples_before_filter += event->kind == EVENT_SAMPLE;
-    self->was_denied |=
-        event->kind == EVENT_COUNTER && g_str_equal(event->counter.name, COUNTER_DENIED_THREADS);
+    run_facts_take(&self->facts, event);
     if (sources_keep_order(self->all)) { // Copying long traces would cost a third of counting them.
         ordering_flush(self->order);
         emit(set_id_watch_sink(self->set_id), event);
@@ -163,7 +158,7 @@ static fdotap_error *start(recorder *self) {
     TRY(target_open(options, command, &self->watched));
     TRY(offer_timer(sources_open(self->all, self->watched), options));
     TRY(health_start(self->metrics));
-    self->facts.has_cpu_times = target_cpu_times(self->watched, &self->first_cpu_times);
+    run_facts_begin(&self->facts, options, self->watched);
     self->start = self->last_take = self->last_round = monotonic_ns();
     return target_release(self->watched);
 }
@@ -184,13 +179,9 @@ static fdotap_recording *take_counts(recorder *self, uint64_t now, bool is_last)
     return interval;
 }
 
-static bool suspects_closed_program(const recorder *self) {
-    return self->watched->kind == TARGET_COMMAND && !self->facts.samples_before_filter &&
-           !self->facts.closed_program;
-}
-
 static int wait_ms(const recorder *self) {
-    bool is_patient = sources_are_patient(self->all) && !suspects_closed_program(self);
+    bool is_patient = sources_are_patient(self->all) &&
+                      !run_facts_suspect_closed_program(&self->facts, self->watched);
     double longest = is_patient ? PATIENT_WAIT_MS : IDLE_WAIT_MS;
     if (self->prompt_rounds)
         longest = ROUND_MS;
@@ -233,29 +224,10 @@ static void show_progress(recorder *self) {
     self->seconds_shown = seconds;
 }
 
-static void note_closed_program(recorder *self, const char *name) {
-    if (!name || self->facts.closed_program)
-        return;
-    self->facts.closed_program = g_strdup(name);
-    log_warning("%s is not recorded: the kernel hides a program that is set-user-ID, set-group-ID "
-                "or not dumpable; record a plain copy of it%s",
-                name, geteuid() ? ", or record as root" : "");
-}
-
-// Look-ahead gets no event to tell which process is closed to us.
-static void look_for_closed_program(recorder *self, uint64_t now) {
-    if (now < self->next_look || self->facts.closed_program ||
-        self->watched->kind != TARGET_COMMAND || sources_modes(self->all) != RECORDED_LOOKAHEAD ||
-        !(self->was_denied || suspects_closed_program(self)))
-        return;
-    self->next_look = now + LOOK_INTERVAL_NS;
-    self->was_denied = false;
-    g_autoptr(GArray) pids = target_processes(self->watched);
-    for (size_t i = 0; i < pids->len; i++) {
-        pid_t pid = g_array_index(pids, pid_t, i);
-        g_autofree char *name = procfs_is_denied(pid) ? procfs_status(pid, "Name") : NULL;
-        note_closed_program(self, name);
-    }
+static void notice_closed_program(recorder *self) {
+    run_facts_note_closed_program(&self->facts, set_id_watch_missed(self->set_id));
+    if (sources_modes(self->all) == RECORDED_LOOKAHEAD)
+        run_facts_look_for_closed_program(&self->facts, self->watched);
 }
 
 // A process that has lost its events gets new ones only if all do: the sources cannot tell which
@@ -279,8 +251,6 @@ static fdotap_error *attach_again(recorder *self) {
 }
 
 static fdotap_error *follow_set_id(recorder *self, uint64_t now) {
-    note_closed_program(self, set_id_watch_missed(self->set_id));
-    look_for_closed_program(self, now);
     if (now < self->next_attach || !set_id_watch_take_reachable(self->set_id))
         return NULL;
     self->next_attach = now + ATTACH_INTERVAL_NS;
@@ -302,6 +272,7 @@ static fdotap_error *end_round_if_due(recorder *self) {
         saver_add(self->saved, take_counts(self, now, false), live_blocks);
     }
     show_progress(self);
+    notice_closed_program(self);
     return follow_set_id(self, now);
 }
 
@@ -314,7 +285,7 @@ static void charge_for_counting(recorder *self) {
 static fdotap_error *run(recorder *self) {
     fdotap_error *failure = NULL;
     self->cpu_time_charged = thread_cpu_ns();
-    look_for_closed_program(self, monotonic_ns());
+    notice_closed_program(self);
     for (;; wait_for_input(self)) {
         bool is_last = is_over(self);
         fdotap_error *err = offer_timer(sources_drain(self->all, &self->intake), &self->options);
@@ -331,34 +302,6 @@ static fdotap_error *run(recorder *self) {
             failure = err;
         if (!goes_on)
             return failure;
-    }
-}
-
-static void measure_cpu_times(recorder *self) {
-    struct run_facts *facts = &self->facts;
-    struct cpu_times first = self->first_cpu_times, last;
-    // A descendant that a stranger has reaped takes its time out of the sum.
-    facts->has_cpu_times = facts->has_cpu_times && target_cpu_times(self->watched, &last) &&
-                           last.user >= first.user && last.system >= first.system;
-    if (facts->has_cpu_times)
-        facts->cpu_times = (struct cpu_times){.user = last.user - first.user,
-                                              .system = last.system - first.system};
-}
-
-static void gather_facts(recorder *self) {
-    struct run_facts *facts = &self->facts;
-    note_closed_program(self, set_id_watch_missed(self->set_id));
-    measure_cpu_times(self);
-    if (facts->samples_before_filter || !self->watched->pids->len)
-        return;
-    bool has_ended = target_has_ended(self->watched);
-    g_autoptr(GArray) pids = target_processes(self->watched);
-    for (size_t i = 0; i < pids->len; i++) {
-        pid_t pid = g_array_index(pids, pid_t, i);
-        struct procfs_stat state;
-        facts->orphans += has_ended && procfs_read_stat(pid, pid, &state) && state.memory_size;
-        if (!facts->closed_program && procfs_is_denied(pid))
-            facts->closed_program = procfs_status(pid, "Name");
     }
 }
 
@@ -395,7 +338,8 @@ static fdotap_error *finish(recorder *self, fdotap_error *failure, fdotap_record
     ordering_flush(self->order);
     if (failure && !self->facts.samples_before_filter)
         return failure;
-    gather_facts(self);
+    run_facts_note_closed_program(&self->facts, set_id_watch_missed(self->set_id));
+    run_facts_end(&self->facts, self->watched);
     fdotap_error *unsaved = save_all(self, take_counts(self, end, true));
     g_autoptr(fdotap_recording) recording = saver_take_result(self->saved);
     g_autoptr(fdotap_recording) copy = NULL;
@@ -413,7 +357,6 @@ static fdotap_error *record(const struct fdotap_record_options *options,
                             struct fdotap_record_result *result, fdotap_recording **ret) {
     g_auto(recorder) self = {.intake = {take_event}};
     TRY(record_options_resolve(options, &self.options));
-    self.facts.options = &self.options;
     TRY(start(&self));
     fdotap_error *err = finish(&self, run(&self), ret);
     target_result(self.watched, result);
