@@ -192,10 +192,7 @@ void process_table_sweep(process_table *table) {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, table->by_pid);
     for (struct process *process; g_hash_table_iter_next(&iterator, NULL, (void **)&process);) {
-        // Its last events may still be on their way, so it gets until the next sweep.
-        bool was_missing = process->was_missing;
-        process->was_missing = !procfs_exists((pid_t)process->pid);
-        if (was_missing && process->was_missing) {
+        if (procfs_is_long_gone((pid_t)process->pid, &process->was_missing)) {
             revive(table, process);
             g_hash_table_iter_remove(&iterator);
         }

@@ -181,12 +181,8 @@ struct event_sink *label_tracker_sink(label_tracker *self) {
     return is_needed ? &self->sink : self->next;
 }
 
-// The last events of a process may still be on their way, so it gets until the next sweep.
-static gboolean is_long_gone(void *pid, void *value, void *unused) {
-    struct process *process = value;
-    bool was_missing = process->was_missing;
-    process->was_missing = !procfs_exists(GPOINTER_TO_INT(pid));
-    return was_missing && process->was_missing;
+static gboolean is_long_gone(void *pid, void *process, void *unused) {
+    return procfs_is_long_gone(GPOINTER_TO_INT(pid), &((struct process *)process)->was_missing);
 }
 
 static gboolean is_not_in(void *key, void *value, void *set) {

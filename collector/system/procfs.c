@@ -36,6 +36,12 @@ bool procfs_exists(pid_t pid) {
     return access(path, F_OK) == 0;
 }
 
+bool procfs_is_long_gone(pid_t pid, bool *was_missing) {
+    bool was_missing_before = *was_missing;
+    *was_missing = !procfs_exists(pid);
+    return was_missing_before && *was_missing;
+}
+
 bool procfs_is_denied(pid_t pid) {
     g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
     char first;

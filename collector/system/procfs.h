@@ -11,6 +11,10 @@ GArray *procfs_processes(void);
 
 bool procfs_exists(pid_t pid);
 
+// For a sweep: whether the process is missing now, and was at the one before. Its last events may
+// still be on their way when it is first missed. Updates `*was_missing`.
+bool procfs_is_long_gone(pid_t pid, bool *was_missing);
+
 // Whether the process runs, and we may not look into it: it is another user's, or not dumpable.
 bool procfs_is_denied(pid_t pid);
 

@@ -74,7 +74,7 @@ static bool is_other_build(struct reader *reader, const char *start, const char 
 
 static bool names_the_binary(const struct reader *reader, const char *path) {
     const char *name = (strrchr(path, '/') ?: path) + (*path != 0);
-    return scan_text(&name, reader->base_name) && (!*name || g_str_equal(name, " (deleted)"));
+    return scan_text(&name, reader->base_name) && (!*name || g_str_equal(name, DELETED_SUFFIX));
 }
 
 // The kernel is mapped into every process.
