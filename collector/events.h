@@ -11,7 +11,6 @@ struct branch_entry {
 } __attribute__((packed));
 
 #define BRANCH_FLAG_MISPREDICTED UINT64_C(1)
-#define BRANCH_FLAG_PREDICTED UINT64_C(2)
 
 // The kernel's numbers. Look-ahead leaves direct and conditional jumps unknown.
 enum branch_kind {

@@ -48,8 +48,9 @@ struct source_type {
     // that traces the command must leave its exit unreaped.
     fdotap_error *(*open)(struct source *source, const struct target *watched);
 
-    // Emits what has arrived, without blocking. Called at least every 100 ms. Emit counters here
-    // too, as increments, so that checkpoints and rotated recordings have their share.
+    // Emits what has arrived, without blocking. Called at least every 100 ms, or every second if
+    // the source is patient. Emit counters here too, as increments, so that checkpoints and rotated
+    // recordings have their share.
     void (*drain)(struct source *source, struct event_sink *sink);
 
     // Tells a source with a budget of the CPU time spent on counting and saving. It may be NULL.

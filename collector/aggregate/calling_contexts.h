@@ -10,7 +10,6 @@ typedef struct calling_contexts calling_contexts;
 // `limit` is for stack_table_limit.
 calling_contexts *calling_contexts_new(size_t limit);
 void calling_contexts_free(calling_contexts *contexts);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(calling_contexts, calling_contexts_free)
 
 // Each branch adds `weight` to its row. `first` is the first of the trace's stack copies, unwound.
 void calling_contexts_count_trace(calling_contexts *contexts, struct code_map *code,

@@ -12,7 +12,6 @@ typedef struct data_accesses data_accesses;
 
 data_accesses *data_accesses_new(void);
 void data_accesses_free(data_accesses *accesses);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(data_accesses, data_accesses_free)
 
 void data_accesses_count(data_accesses *accesses, process_table *spaces, uint32_t pid,
                          const struct sample_event *sample);

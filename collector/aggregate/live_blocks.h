@@ -10,7 +10,6 @@ typedef struct live_blocks live_blocks;
 
 live_blocks *live_blocks_new(void);
 void live_blocks_free(live_blocks *blocks); // Drops live blocks without counting them.
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(live_blocks, live_blocks_free)
 
 // Takes every event, and ignores those that say nothing about the heap. `spaces` locates the
 // stacks of allocations. EVENT_FREE with pid 0 says that some free was lost: all blocks end there,

@@ -12,7 +12,6 @@ typedef struct saver saver;
 // Fails if the files cannot be created. The arguments outlive the saver.
 fdotap_error *saver_new(const struct fdotap_record_options *options, health *metrics, saver **ret);
 void saver_free(saver *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(saver, saver_free)
 
 // Whether it is time for saver_add, so many seconds into the recording.
 bool saver_is_due(saver *self, double elapsed);

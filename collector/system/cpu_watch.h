@@ -13,7 +13,6 @@ typedef struct cpu_watch cpu_watch;
 
 cpu_watch *cpu_watch_new(bool has_cpu_wide_events);
 void cpu_watch_free(cpu_watch *watch);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(cpu_watch, cpu_watch_free)
 
 // The first call gives every CPU that is online. Later ones give those that have appeared since
 // and, for CPU-wide events, those that have been away, however briefly. Call it as often as you

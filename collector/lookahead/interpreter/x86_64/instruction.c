@@ -113,7 +113,6 @@ static bool needs_alignment(const ZydisDecodedInstruction *decoded) {
     default:
         return (decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY &&
                 decoded->meta.category != ZYDIS_CATEGORY_SHA) || // Vendors differ.
-
                decoded->meta.exception_class == ZYDIS_EXCEPTION_CLASS_AVX1 ||
                decoded->meta.exception_class == ZYDIS_EXCEPTION_CLASS_E1 ||
                decoded->meta.exception_class == ZYDIS_EXCEPTION_CLASS_E1NF;

@@ -61,10 +61,6 @@ void models_init(void) {
     g_once(&once, index_models, NULL);
 }
 
-bool host_has(enum host_feature feature) {
-    return features[feature];
-}
-
 const struct model *model_for(const ZydisDecodedInstruction *decoded, bool is_plain) {
     bool is_legacy = decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY;
     if (is_legacy && decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT &&

@@ -26,8 +26,6 @@ void models_init(void);
 // `is_plain` says that struct instruction can describe all its operands.
 const struct model *model_for(const ZydisDecodedInstruction *decoded, bool is_plain);
 
-bool host_has(enum host_feature feature);
-
 // What cpuid takes, as link work. A hypervisor makes it tens of microseconds, at each program's
 // start.
 uint64_t cpuid_work(void);
