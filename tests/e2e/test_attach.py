@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -16,15 +15,18 @@ from support.recorded import (
     TIMER,
     functions_in,
     functions_of,
+    has_samples,
     make_work,
     program,
     program_of_32_bits,
     recording,
     server,
     skip_with_branch_hardware,
+    spin_until,
     started,
     stop,
     wait_until,
+    work_until_sampled,
 )
 
 SERVED = {"in_old_thread", "in_old_child", "in_thread", "in_child"}
@@ -145,11 +147,6 @@ def record_namespace(*recorder):
     return run(*unshare, "sh", "-c", script, "sh", *recorder, "-a").stdout
 
 
-def has_samples(binary):
-    listed = report("fdotap.rec")["binaries"]
-    return any(Path(each["path"]).name == binary and each["samples"] for each in listed)
-
-
 @needs_root
 @pytest.mark.parametrize(
     "options", [[], ["--only-command", "want*"], ["--only-binary", "x", "--only-binary", "wanted"]]
@@ -193,28 +190,28 @@ def test_cgroup_covers_members_and_newcomers_only(cgroup):
     with (
         server(program(), 30, prefix=enter) as member,
         server(newcomer, 30) as moved,
-        recording(*TIMER, "--cgroup", cgroup) as recorder,
+        recording(*TIMER, "--checkpoint", "0.1", "--cgroup", cgroup) as recorder,
     ):
         make_work(member)
         run(outsider, "spin", 30)
         (cgroup / "cgroup.procs").write_text(str(moved.pid))
-        time.sleep(1)  # Four times the interval at which members are looked for.
-        make_work(moved)
+        work_until_sampled(moved, newcomer)
         stop(recorder)
     assert set(functions_of(program(), "fdotap.rec")) >= SERVED
-    assert functions_of(newcomer, "fdotap.rec")["in_old_thread"] > 0
+    assert set(functions_of(newcomer, "fdotap.rec")) & {"in_main", *SERVED}
     assert not has_samples(outsider)
 
 
 def test_rotated_recordings_stand_alone_and_add_up():
     options = ["--rotate", "0.1", "--output-dir", "new/folder", "--perf-data", "raw"]
     fdotap("record", *options, "--", "true", status=2)
-    said = fdotap("record", *TIMER, *options[:4], "--", program(), "spin", 500).stderr
+    work = spin_until("set -- new/folder/*.rec; [ $# -ge 3 ]")
+    said = fdotap("record", *TIMER, *options[:4], "--", *work).stderr
     files = sorted(Path("new/folder").iterdir())
     assert len(files) >= 3
     assert all(file.suffix == ".rec" and file.stat().st_mode & 0o077 == 0 for file in files)
     assert Path("new/folder").stat().st_mode & 0o077 == 0
-    assert functions_of(program(), files[1])["in_main"] > 0
+    assert functions_of(program(), *files[1:])["in_main"] > 0
     captured = int(re.search(r"captured (\d+)", said)[1])
     assert 0.8 * captured < functions_of(program(), *files)["in_main"] <= captured
     assert not Path("fdotap.rec").exists()

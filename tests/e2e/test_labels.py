@@ -17,6 +17,7 @@ from support.recorded import (
     program,
     recording,
     server,
+    spin_until,
     stop,
     wait_until,
 )
@@ -210,7 +211,8 @@ def test_the_health_file_agrees_with_the_recording(mode):
 
 def test_the_health_file_tells_of_recordings_that_had_to_go():
     options = ["--rotate=0.1", "--output-dir=out", "--max-disk=1", "--metrics=m.prom"]
-    fdotap("record", *TIMER, *options, "--label=node=n/1", "--", program(), "spin", 400)
+    work = spin_until("grep -qs '^fdotap_saves_total [1-9]' m.prom")
+    fdotap("record", *TIMER, *options, "--label=node=n/1", "--", *work)
     metrics = read_metrics("m.prom")
     (kept,) = Path("out").iterdir()
     assert kept.name.startswith("fdotap-n_1-")

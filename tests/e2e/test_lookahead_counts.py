@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import FDOTAP, PROGRAMS, compile_program, fdotap, needs_root, report
 from support.holding import NOBODY, User, counters, needs_lookahead, running
-from support.recorded import functions_in
+from support.recorded import functions_in, has_samples, recording, stop, wait_until
 from toolbox import golang, stages
 
 pytestmark = [needs_lookahead, pytest.mark.alone]
@@ -92,7 +92,12 @@ def assert_never_absent():
 def test_state_that_a_sample_lacks_falsifies_nothing(way):
     with running(never_program(), way) as program:
         program.stdout.readline()
-        fdotap(*RECORD, "-p", program.pid, "--duration", 0.4)
+        # The way with calls is mostly in the kernel, and gives only a few traces a second.
+        options = ("--checkpoint", 0.1, "--binary", never_program(), "-p", program.pid)
+        with recording(*RECORD[1:], *options) as recorder:
+            wait_until(lambda: has_samples(never_program()), 0.1)
+            wait_until(lambda: report("fdotap.rec")["samples"] >= 8, 0.1)
+            stop(recorder)
     assert_never_absent()
 
 

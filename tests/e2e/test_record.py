@@ -15,6 +15,7 @@ from support.recorded import (
     TIMER,
     functions_in,
     functions_of,
+    has_samples,
     make_work,
     program,
     recording,
@@ -292,7 +293,7 @@ def test_ctrl_c_reaches_the_command_once_and_waits_for_it():
 
 def test_sigkill_leaves_a_checkpoint():
     with recording(*TIMER, "--checkpoint", "0.1", "--", program(), "spin", 60000) as recorder:
-        wait_until(Path("fdotap.rec").exists)
+        wait_until(lambda: has_samples(program()))
         first = Path("fdotap.rec").stat().st_mtime_ns
         wait_until(lambda: Path("fdotap.rec").stat().st_mtime_ns != first)
         recorder.kill()
@@ -304,7 +305,7 @@ def test_a_failing_disk_costs_no_earlier_checkpoint_and_no_counts():
         assert recorder.stdout.readline() == "ready\n"
         unlimited = resource.prlimit(recorder.pid, resource.RLIMIT_FSIZE)
         make_work(recorder)
-        wait_until(Path("fdotap.rec").exists)
+        wait_until(lambda: has_samples(program()))
         resource.prlimit(recorder.pid, resource.RLIMIT_FSIZE, (16, unlimited[1]))
         assert "recording goes on" in recorder.stderr.readline()
         assert functions_of(program(), "fdotap.rec")

@@ -17,7 +17,7 @@ from support.recorded import (
     program,
     recording,
     stop,
-    wait_until,
+    work_until_sampled,
 )
 
 
@@ -120,26 +120,17 @@ def set_group_copy(group):
     return "./app"
 
 
-def until_sampled(*arguments, **options):
-    """Records a `serve` program, and keeps it working until a checkpoint has its samples."""
-    with recording("--checkpoint", "0.1", *arguments, **options) as recorder:
-        assert recorder.stdout.readline() == "ready\n"
-
-        def is_sampled():
-            print(file=recorder.stdin, flush=True)
-            return Path("fdotap.rec").exists() and "/app" in str(report("fdotap.rec")["binaries"])
-
-        wait_until(is_sampled)
-        recorder.stdin.close()
-        assert recorder.wait(60) == 0
-
-
 @needs_root
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("wrapper", [[], ["sh", "-c", '"$@"; :', "sh"]], ids=["direct", "wrapped"])
 def test_root_records_a_set_id_program(mode, wrapper):
     app = set_group_copy(12345)
-    until_sampled("--mode", mode, "--", *wrapper, app, "serve", 20)
+    options = ["--mode", mode, "--overhead", 30, "--checkpoint", "0.1"]
+    with recording(*options, "--", *wrapper, app, "serve", 20) as recorder:
+        assert recorder.stdout.readline() == "ready\n"
+        work_until_sampled(recorder, app)
+        recorder.stdin.close()
+        assert recorder.wait(60) == 0
     assert functions_of(app, "fdotap.rec").total() > 0
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import FDOTAP, PROGRAMS, compile_program, fdotap
+from support import FDOTAP, PROGRAMS, compile_program, fdotap, report
 
 TIMER = ("--mode", "timer")
 MODES = ["timer", "lookahead"] if os.uname().machine == "x86_64" else ["timer"]
@@ -19,6 +19,12 @@ NOBODY = ["--reuid=65534", "--regid=65534", "--clear-groups"]
 
 def program(*flags):
     return compile_program("gcc", "-O2", PROGRAMS / "recorded.c", "-Wl,--emit-relocs", *flags)
+
+
+def spin_until(condition):
+    """A command in which one process spins until a condition of the shell holds."""
+    script = f'"$0" spin 60000 & until {condition}; do sleep 0.05; done; kill $!; wait'
+    return ["sh", "-c", script, program()]
 
 
 def program_of_32_bits():
@@ -52,6 +58,12 @@ def functions_in(fdata):
 def functions_of(binary, *recordings):
     fdotap("convert", *recordings, "--binary", binary, "--bolt", "judged.fdata")
     return functions_in("judged.fdata")
+
+
+def has_samples(binary, path="fdotap.rec"):
+    """False too while the recording has not been saved yet."""
+    listed = report(path)["binaries"] if Path(path).exists() else []
+    return any(Path(each["path"]) == Path(binary).resolve() and each["samples"] for each in listed)
 
 
 @contextmanager
@@ -98,3 +110,13 @@ def wait_until(condition, pause=0.02):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(pause)
+
+
+def work_until_sampled(process, binary):
+    """Keeps a `serve` program working until a checkpoint has its samples."""
+
+    def is_sampled():
+        print(file=process.stdin, flush=True)
+        return has_samples(binary)
+
+    wait_until(is_sampled)
