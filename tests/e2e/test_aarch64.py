@@ -64,7 +64,7 @@ def test_end_to_end(cross, name):
 
 
 def test_every_format_has_the_same_bytes(cross):
-    app = compile_program("gcc", "-O2", "-g", PROGRAMS / "rehearsal.c")
+    app = compile_program("gcc", "-O2", "-g", "-DTURNS=100000000", PROGRAMS / "rehearsal.c")
     fdotap("record", "--overhead=30", "--heap", "--heap-interval=1", "--", app, input="")
     listed = fdotap("convert", "--help").stdout.partition("Profiles to write")[2].split("\n\n")[0]
     formats = re.findall(r"--([\w-]+)=FILE", listed)

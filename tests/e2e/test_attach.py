@@ -34,7 +34,7 @@ UNIT = ROOT / "packaging" / "fdotap.service"
 
 
 def rate_for(mode):
-    return ["--mode", mode, *(["--overhead", "20"] if mode == "lookahead" else [])]
+    return ["--mode", mode, *(["--overhead", "40"] if mode == "lookahead" else [])]
 
 
 def state_of(pid):
@@ -44,7 +44,7 @@ def state_of(pid):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_attach_covers_old_and_new_threads_and_children(mode):
-    with server(program(), 100) as service:
+    with server(program(), 200) as service:
         before = state_of(service.pid)
         with recording(*rate_for(mode), "-p", service.pid) as recorder:
             make_work(service)

@@ -60,7 +60,8 @@ def package_prefix(made):
 
 
 def app():
-    return compile_program("gcc", "-O2", PROGRAMS / "rehearsal.c", "-Wl,--emit-relocs")
+    flags = ["-O2", "-DTURNS=150000000", "-Wl,--emit-relocs"]  # Long enough at the default rate.
+    return compile_program("gcc", *flags, PROGRAMS / "rehearsal.c")
 
 
 @pytest.mark.parametrize("source", ["prefix", "package_prefix"])

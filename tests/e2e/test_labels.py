@@ -197,7 +197,8 @@ def read_metrics(path):
 @pytest.mark.threads
 @pytest.mark.parametrize("mode", MODES)
 def test_the_health_file_agrees_with_the_recording(mode):
-    fdotap("record", "--mode", mode, "--metrics", "m.prom", "--", program(), "spin", 200)
+    options = ["--mode", mode, "--overhead=30", "--metrics", "m.prom"]
+    fdotap("record", *options, "--", program(), "spin", 200)
     metrics, found = read_metrics("m.prom"), report("fdotap.rec")
     assert metrics["samples_total"] == found["samples"] > 0
     assert metrics["branches_total"] == found["branch_entries"]

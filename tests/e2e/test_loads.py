@@ -25,22 +25,24 @@ def full_report(path):
     return json.loads(fdotap("report", "--json", "--top", 1000, path).stdout)
 
 
-def record(path, milliseconds, *flags):
+def record(*flags):
+    """Writes loads.rec, with over 500 reads of the variables that are compared."""
     source = PROGRAMS / "heap" / "regions.c"
     program = compile_program("gcc", "-O2", "-g", "-fno-ipa-icf", "-fno-ipa-cp", *flags, source)
     options = ["--loads", "--mode", "lookahead", "--overhead", 30]
-    fdotap("record", *options, "-o", path, "--", program, milliseconds)
-    return full_report(path)
+    for milliseconds in 300, 1200, 5000:  # A slow or busy machine needs longer.
+        fdotap("record", *options, "-o", "loads.rec", "--", program, milliseconds)
+        found = full_report("loads.rec")
+        counts = Counter({each["name"]: each["count"] for each in found["data_objects"]})
+        if min(counts["in_data"], counts["wide_table"]) > 500:
+            break
+    return found, counts
 
 
 @needs_lookahead
 @pytest.mark.parametrize("flags", [["-pie"], ["-no-pie"]], ids=["PIE", "fixed"])
 def test_addresses_resolve_to_variables_and_regions(flags):
-    for milliseconds in 300, 1200, 5000:  # A slow or busy machine needs longer.
-        found = record("loads.rec", milliseconds, *flags)
-        counts = Counter({each["name"]: each["count"] for each in found["data_objects"]})
-        if counts["in_data"] >= 500:
-            break
+    found, counts = record(*flags)
     by_reader = defaultdict(Counter)
     for site in found["loads"]:
         by_reader[site["function"]][site["region"]] += site["count"]
@@ -55,7 +57,7 @@ def test_addresses_resolve_to_variables_and_regions(flags):
 @needs_lookahead
 @pytest.mark.plain_only
 def test_the_recording_does_not_grow_with_the_addresses_touched():
-    record("loads.rec", 500, "-pie")
+    record("-pie")
     fdotap("convert", "loads.rec", "--bolt", "loads.fdata", "--bolt-loads")
     rows = [line.split() for line in Path("loads.fdata").read_text().splitlines()]
     counts = [int(row[6]) for row in rows if row[4:5] == ["wide_table"]]

@@ -179,7 +179,7 @@ def test_thread_of_a_debugger_is_traced_and_gives_it_no_signal(user):
 def test_only_the_blind_stop_needs_ptrace(monkeypatch):
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # That check uses ptrace.
     record = (WITHOUT, "ptrace", FDOTAP, "record")
-    command = ("--", held_program(), "spin", 0.1)
+    command = ("--overhead", 30, "--", held_program(), "spin", 0.3)
     refused = run(*record, "--blind-stop", *command, status=1)
     assert "ptrace is denied by a seccomp filter" in refused.stderr
     assert not refused.stdout
@@ -190,7 +190,7 @@ def test_only_the_blind_stop_needs_ptrace(monkeypatch):
 
 def test_without_perf_events_the_blind_stop_is_offered_and_works(user):
     record = (shutil.copy(WITHOUT, "."), "perf_event_open", user.fdotap, "record")
-    command = ("--", "sh", "-c", f"{user.held} spin 0.3; exit 3")
+    command = ("--overhead", 30, "--", "sh", "-c", f"{user.held} spin 0.3; exit 3")
     refused = run(*record, *command, status=1, **user.identity)
     assert "--blind-stop" in refused.stderr
     assert "system call" in refused.stderr

@@ -59,18 +59,19 @@ def test_threads_and_children_weigh_as_their_work(linking):
 
 
 def test_depth_limits_a_trace():
-    fdotap(*RECORD, "--depth", 32, "--", held_program(), "spin", 0.1)
+    fdotap(*RECORD, "--overhead", 30, "--depth", 32, "--", held_program(), "spin", 0.1)
     found = report("fdotap.rec")
     assert 0 < found["branch_entries"] <= 32 * found["samples"]
 
 
 def test_loads_come_with_the_traces():
-    fdotap(*RECORD, "--loads", "--", "sh", "-c", "i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done")
+    script = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done"
+    fdotap(*RECORD, "--overhead", 30, "--loads", "--", "sh", "-c", script)
     assert report("fdotap.rec")["data_samples"] > 0
 
 
 def test_short_run_says_what_to_change():
-    result = fdotap(*RECORD, "--", held_program(), "spin", 0.03)
+    result = fdotap(*RECORD, "--", held_program(), "spin", 0.3)
     assert "times as long" in result.stderr
 
 
@@ -89,8 +90,8 @@ def test_machine_wide_holds_only_what_a_filter_names(option):
         cp {held_program()} named; cp {held_program("-O1")} other
         ./named spin 30 &
         ./other spin 30 &
-        {FDOTAP} {" ".join(RECORD)} -a --overhead 20 --duration 0.4 -o all.rec || exit
-        {FDOTAP} {" ".join(RECORD)} -a {option} 'nam*' --overhead 20 --duration 0.4
+        {FDOTAP} {" ".join(RECORD)} -a --overhead 40 --duration 0.8 -o all.rec || exit
+        {FDOTAP} {" ".join(RECORD)} -a {option} 'nam*' --overhead 40 --duration 0.8
     """
     run(*namespace, "sh", "-c", script)
     assert {"named", "other"} <= set(sampled_binaries("all.rec"))
@@ -115,7 +116,7 @@ def test_cgroup_holds_only_its_members(cgroup):  # noqa: F811
         running(held_program("-O1"), "echo", 0) as outsider,
     ):
         assert answers(member) and answers(outsider)
-        options = ("--overhead", 20, "--duration", 0.4)
+        options = ("--overhead", 40, "--duration", 0.8)
         fdotap(*RECORD, "--cgroup", cgroup, *options)
     assert str(held_program("-O1")) not in str(report("fdotap.rec")["binaries"])
     assert report("fdotap.rec")["binaries"][0]["path"] == str(held_program())

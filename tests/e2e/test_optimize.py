@@ -126,7 +126,7 @@ def test_a_thin_profile_is_recorded_again(app):
 @pytest.mark.plain_only
 @pytest.mark.alone
 def test_a_slower_binary_is_not_written(app):
-    result = optimize("-o", "new", "--mode", "timer", "--runs", 3, "./app", "slower", status=1)
+    result = optimize("-o", "new", "--mode", "timer", "--runs", 5, "./app", "slower", status=1)
     assert "new is slower" in result.stdout
     assert not Path("new").exists()
 

@@ -149,7 +149,7 @@ def test_clang_uses_the_profile(flags):
 def test_look_ahead_gives_contexts():
     binary = build(PROBED)
     outputs = ("--llvm-text", "profile", "--llvm-contexts=all")
-    fdotap("record", "--mode=lookahead", *outputs, "--", binary, "3000000")
+    fdotap("record", "--mode=lookahead", "--overhead=30", *outputs, "--", binary, "3000000")
     contexts = re.findall(r"^\[main:\d+ @ (\w+):\d+ @ operate\]", Path("profile").read_text(), re.M)
     assert {"add", "subtract"} <= set(contexts)
 
@@ -169,7 +169,8 @@ def test_calls_into_other_files_are_inlined_only_with_lto(flags, options, crosse
     loop = "for (int i = 0; i < 50000000; i++) { step(); if (i % 16 == 0) n--; }"
     Path("main.c").write_text(f"extern volatile int n; void step(void); int main() {{ {loop} }}")
     run(CLANG.path, *CLANG.flags, *flags, "main.c", "step.c", "-o", "app")
-    fdotap("record", "--mode=lookahead", "--llvm-text=profile", *options, "--", "./app")
+    often = ("--mode=lookahead", "--overhead=30")
+    fdotap("record", *often, "--llvm-text=profile", *options, "--", "./app")
     assert bool(re.search(r"^ \d+: step:", Path("profile").read_text(), re.M)) == crosses
 
 

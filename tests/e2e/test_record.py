@@ -45,7 +45,7 @@ def test_follows_threads_forks_execs_and_libraries(linker, position):
 
 
 def test_says_which_mode_and_what_next():
-    result = fdotap("record", "-o", "my app.rec", "--", program(), "spin", 100)
+    result = fdotap("record", "-o", "my app.rec", "--", program(), "spin", 400)
     lines = result.stderr.splitlines()
     assert re.match(r"fdotap: recording in \w+ mode \(.+\), because .+", lines[0])
     verdict = report("my app.rec")["verdict"]
@@ -60,7 +60,8 @@ def test_says_which_mode_and_what_next():
 def test_auto_needs_no_ptrace_call_for_branches():
     without = BUILD / "tests" / "without_calls"
     environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}  # That check uses ptrace.
-    command = [FDOTAP, "record", "--bolt", "app.fdata", "--", program(), "spin", 200]
+    options = ["--overhead", 30, "--bolt", "app.fdata"]
+    command = [FDOTAP, "record", *options, "--", program(), "spin", 300]
     run(without, "ptrace", *command, env=environment)
     assert report("fdotap.rec")["branch_entries"] > 0
     assert functions_in("app.fdata")["in_main"] > 0

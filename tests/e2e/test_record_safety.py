@@ -28,8 +28,8 @@ def test_two_recordings_at_once_leave_their_host_alone(mode):
     for name in ["there", "back"]:
         os.mkfifo(name)
     scripts = [
-        f"echo >there; {first} spin 150; read line <back; exit 3",
-        f"read line <there; {second} spin 150; echo >back; exit 4",
+        f"echo >there; {first} spin 400; read line <back; exit 3",
+        f"read line <there; {second} spin 400; echo >back; exit 4",
     ]
     number = {"lookahead": 2, "timer": 3}[mode]
     assert run(BUILD / "tests" / "record_at_once", number, *scripts).stdout == "3\n4\n"

@@ -118,7 +118,7 @@ def test_a_stripped_binary_gets_its_names_from_its_twin():
 
 def test_loads_resolve_to_sites_and_data_objects():
     command = [biased_program(), "100000000", "10"]
-    fdotap("record", "--mode", "lookahead", "--loads", "--", *command)
+    fdotap("record", "--mode", "lookahead", "--overhead", 30, "--loads", "--", *command)
     found = report("fdotap.rec")
     assert found["lookahead"]["traces"] == sum(found["lookahead"]["stop_reasons"].values()) > 0
     table = by("name", found["data_objects"])["table"]

@@ -47,7 +47,7 @@ def assert_hot(name, *options):
 @pytest.mark.parametrize("mode", ["timer", "auto"])
 def test_odd_paths_and_a_process_that_renames_itself(mode):
     app = install(build(), 'a dir/it\'s "é"\n日本 $(x)')
-    record(app, "rename", "spin", mode=["--mode", mode])
+    record(app, "rename", "spin", "spin", mode=["--mode", mode, "--overhead", 30])
     assert report("fdotap.rec")["binaries"][0]["path"] == str(app)
     assert_hot("hot_a")
 
