@@ -20,6 +20,7 @@ pytestmark = pytest.mark.plain_only
 
 SCRIPT = ROOT / "packaging/fleet/fdotap-fleet"
 SAMPLES = 3000
+NOW = time.time()  # One moment for all recordings, even if midnight falls into a test.
 
 
 def server(work):
@@ -44,7 +45,7 @@ def fleet(*arguments, node="a", store="store", status=0, **more):
 
 def record(service, work, serial, age=0, samples=SAMPLES):
     """Leaves what a recorder would: a recording, and its binary in the cache."""
-    day = time.strftime("%Y%m%d", time.gmtime(time.time() - age * 86400))
+    day = time.strftime("%Y%m%d", time.gmtime(NOW - age * 86400))
     Path("cache").mkdir(exist_ok=True)
     shutil.copy(server(work), Path("cache", build_id(server(work))))
     counts = part({"service": service}, server(work), {work: samples})

@@ -100,7 +100,10 @@ def holders_of(recorder):
 
 def wait_until_tracing(recorder):
     def has_held():
-        turns = (status_of(tid, "voluntary_ctxt_switches") for tid in holders_of(recorder))
+        try:
+            turns = [status_of(tid, "voluntary_ctxt_switches") for tid in holders_of(recorder)]
+        except (FileNotFoundError, ProcessLookupError):  # A thread ended while it was listed.
+            return False
         return any(int(count) > 2 for count in turns)
 
     wait_until(has_held, 0.0005)

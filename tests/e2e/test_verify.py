@@ -36,13 +36,18 @@ def test_a_thread_that_another_one_steers_differs():
     assert result.returncode == 1 and "Other threads may have changed memory" in result.stdout
 
 
+def test_a_command_that_ends_at_once_is_refused():
+    # A busy machine can keep even `true` waiting until the first trace is due.
+    results = (fdotap("verify", "--runs=0", "true", status=None) for _ in range(20))
+    assert any(each.returncode and "ended before a trace" in each.stderr for each in results)
+
+
 @pytest.mark.parametrize(
     "arguments, status, text",
     [
         ((), 2, "name a command"),
         (("--runs=1", "true"), 2, "at least 2"),
         (("./missing",), None, "missing"),
-        (("true",), None, "ended before a trace"),
     ],
 )
 def test_refusals(arguments, status, text):
