@@ -110,7 +110,7 @@ def _postgresql_programs(program: Path | None) -> Iterator[tuple[Path, Path]]:
     if not program:
         tools = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
         if not tools:
-            raise MissingTool("postgresql is not installed")
+            raise MissingTool("postgresql")
         yield tools, tools / "postgres"
         return
     with tempfile.TemporaryDirectory() as prefix:

@@ -4,11 +4,11 @@ import os
 import re
 import shutil
 import signal
-import tempfile
 from pathlib import Path
 
 import pytest
 from support import FDOTAP, ROOT, SANITIZED, fdotap, needs_root, report, run, tool
+from support.isolation import in_cgroup, own_cgroup, run_in_pid_namespace
 from support.recorded import (
     MODES,
     NOBODY,
@@ -130,9 +130,6 @@ def test_another_users_process_is_refused_with_the_reason():
 
 def record_namespace(*recorder):
     """Records with -a, in a PID namespace where two programs work once the recorder is ready."""
-    unshare = [tool("unshare"), "--pid", "--fork", "--kill-child", "--mount-proc"]
-    if run(*unshare, "true", status=None).returncode:
-        pytest.skip("cannot make a PID namespace")
     shutil.copy(program(), "wanted")
     shutil.copy(program("-no-pie"), "other")
     script = """
@@ -144,7 +141,7 @@ def record_namespace(*recorder):
         ./other spin 40; echo >&3; exec 3>&-; wait $service
         kill $recorder; cat <&5; wait $recorder
     """
-    return run(*unshare, "sh", "-c", script, "sh", *recorder, "-a").stdout
+    return run_in_pid_namespace(script, *recorder, "-a").stdout
 
 
 @needs_root
@@ -169,26 +166,12 @@ def test_the_units_capabilities_are_enough(mode):
     assert set(functions_of("wanted", "fdotap.rec")) & SERVED
 
 
-@pytest.fixture
-def cgroup():
-    mounts = re.findall(r"^\S+ (\S+) cgroup2 rw", Path("/proc/mounts").read_text(), re.M)
-    try:
-        folder = Path(tempfile.mkdtemp(prefix="fdotap-test-", dir=mounts[0]))
-    except (IndexError, OSError):
-        pytest.skip("cannot make a cgroup")
-    (folder / "inner").mkdir()
-    yield folder
-    wait_until(lambda: "populated 0" in (folder / "cgroup.events").read_text())
-    (folder / "inner").rmdir()
-    folder.rmdir()
-
-
 @needs_root
-def test_cgroup_covers_members_and_newcomers_only(cgroup):
-    enter = ["sh", "-c", 'echo $$ >"$0"; exec "$@"', cgroup / "inner" / "cgroup.procs"]
+def test_cgroup_covers_members_and_newcomers_only():
     newcomer, outsider = program("-no-pie"), program("-O1")
     with (
-        server(program(), 30, prefix=enter) as member,
+        own_cgroup("inner") as cgroup,
+        server(program(), 30, prefix=in_cgroup(cgroup / "inner")) as member,
         server(newcomer, 30) as moved,
         recording(*TIMER, "--checkpoint", "0.1", "--cgroup", cgroup) as recorder,
     ):

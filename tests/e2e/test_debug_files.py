@@ -9,7 +9,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from support import compile_program, fdotap, run, tool
+from support import build_id, compile_program, fdotap, run, tool
 from support.debuginfod import debuginfod_server
 from support.reports import addresses, write_samples
 from support.stacks import SOURCES, compile_objects, instructions, link, parse_stacks, symbolize
@@ -23,10 +23,6 @@ def build(*flags, link_flags=()):
 
 def objcopy(*arguments):
     run(tool("objcopy"), *arguments)
-
-
-def build_id(binary):
-    return re.search(r"Build ID: (\w+)", run(tool("readelf"), "-n", binary).stdout)[1]
 
 
 def separate(binary, path, *options):

@@ -11,8 +11,19 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import BUILD, FDOTAP, PROGRAMS, ROOT, compile_program, fdotap, needs_root, run, tool
-from support.labels import build_id, part, write
+from support import (
+    BUILD,
+    FDOTAP,
+    PROGRAMS,
+    ROOT,
+    build_id,
+    compile_program,
+    fdotap,
+    needs_root,
+    run,
+    tool,
+)
+from support.labels import part, write
 from toolbox import conda_environment
 from toolbox.package import Target, stage_fleet_tools, stage_program
 

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import BUILD, FDOTAP, PROGRAMS, compile_program, fdotap, run, tool
+from support import BUILD, FDOTAP, PROGRAMS, compile_program, fdotap, needs_lookahead, run, tool
 from support.recorded import started, wait_until
 from toolbox import MissingTool, memprof
 
@@ -104,7 +104,7 @@ def test_estimates_are_unbiased(options):
     assert not any(context.is_cold(seconds=0) for context in contexts)
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="look-ahead needs x86-64")
+@needs_lookahead
 def test_look_ahead_gets_more_time_by_default():
     result = fdotap("record", "--heap", "--mode", "lookahead", "--", habits())
     assert " 30% " in result.stderr

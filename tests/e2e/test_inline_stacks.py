@@ -4,7 +4,7 @@ import itertools
 import os
 
 import pytest
-from support import compile_program, run, tool
+from support import build_id, compile_program, run, tool
 from support.stacks import (
     SOURCES,
     compile_objects,
@@ -220,9 +220,9 @@ def test_gives_the_ranges_and_entry_of_a_function_with_a_cold_part():
 def test_threads_give_the_same_result():
     """The C library has enough units to be worth threads."""
     library = run(tool("gcc"), "-print-file-name=libc.so.6").stdout.strip()
-    identity = run(tool("readelf"), "-n", library).stdout.split("Build ID: ")[1].split()[0]
+    identity = build_id(library)
     if not os.path.exists(f"/usr/lib/debug/.build-id/{identity[:2]}/{identity[2:]}.debug"):
-        raise MissingTool("libc6-dbg is not installed")
+        raise MissingTool("libc6-dbg")
     addresses = range(0, os.path.getsize(library), 101)
     together = symbolize(library, addresses)
     one = {min(os.sched_getaffinity(0))}

@@ -3,12 +3,12 @@
 import json
 import re
 import shutil
-import tempfile
 from pathlib import Path
 
 import pytest
-from support import FDOTAP, fdotap, needs_root, report, run, tool
-from support.labels import build_id, part, write
+from support import FDOTAP, build_id, fdotap, needs_root, report
+from support.isolation import in_cgroup, own_cgroup, run_in_pid_namespace
+from support.labels import part, write
 from support.recorded import (
     MODES,
     TIMER,
@@ -19,7 +19,6 @@ from support.recorded import (
     server,
     spin_until,
     stop,
-    wait_until,
 )
 from support.reports import biased_program
 
@@ -113,27 +112,14 @@ def cgroups():
         r"^[1-9].*([0-9a-f]{64}|\.service|\.scope)", Path("/proc/self/cgroup").read_text(), re.M
     ):
         pytest.skip("a version 1 hierarchy puts the test itself in a container or a unit")
-    mounts = re.findall(r"^\S+ (\S+) cgroup2 rw", Path("/proc/mounts").read_text(), re.M)
-    try:
-        top = Path(tempfile.mkdtemp(prefix="fdotap-test-", dir=mounts[0]))
-    except (IndexError, OSError):
-        pytest.skip("cannot make a cgroup")
-    for leaf in IN_POD, IN_UNIT:
-        (top / leaf).mkdir(parents=True)
     Path("host/var/log/containers").mkdir(parents=True)
     Path(f"host/var/log/containers/{POD}_shop_app-{CONTAINER}.log").touch()
-    yield top
-    wait_until(lambda: "populated 0" in (top / "cgroup.events").read_text())
-    for folder in sorted((path for path in top.rglob("*") if path.is_dir()), reverse=True):
-        folder.rmdir()
-    top.rmdir()
+    with own_cgroup(IN_POD, IN_UNIT) as top:
+        yield top
 
 
 def record_machine(top, *options):
     """Records with -a, in a PID namespace where a pod and a unit work."""
-    unshare = [tool("unshare"), "--pid", "--fork", "--kill-child", "--mount-proc"]
-    if run(*unshare, "true", status=None).returncode:
-        pytest.skip("cannot make a PID namespace")
     shutil.copy(program(), "app")
     script = f"""
         enter() {{ sh -c 'echo $$ >"$0/cgroup.procs"; exec "$@"' "$@"; }}
@@ -144,7 +130,7 @@ def record_machine(top, *options):
         enter {top / IN_UNIT} ./app exec 500
         kill $recorder; cat <&5 >&2; wait $recorder
     """
-    run(*unshare, "sh", "-c", script, "sh", FDOTAP, "record", "-a", "--host-root=host", *options)
+    run_in_pid_namespace(script, FDOTAP, "record", "-a", "--host-root=host", *options)
 
 
 @needs_root
@@ -174,9 +160,8 @@ def test_select_chooses_what_to_record(cgroups, mode):
 
 @needs_root
 def test_a_process_that_is_moved_gets_its_new_labels(cgroups):
-    enter = ["sh", "-c", 'echo $$ >"$0"; exec "$@"', cgroups / IN_UNIT / "cgroup.procs"]
     with (
-        server(program(), 60, prefix=enter) as moved,
+        server(program(), 60, prefix=in_cgroup(cgroups / IN_UNIT)) as moved,
         recording(*TIMER, "--cgroup", cgroups, "--host-root=host") as recorder,
     ):
         (cgroups / IN_POD / "cgroup.procs").write_text(str(moved.pid))

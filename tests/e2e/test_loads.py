@@ -1,14 +1,12 @@
 """Where sampled loads are said to go: live through look-ahead, and in real PEBS recordings."""
 
 import json
-import platform
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, compile_program, corpus_file, fdotap, run, tool
+from support import PROGRAMS, compile_program, corpus_file, fdotap, needs_lookahead, run, tool
 
-needs_lookahead = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 REGION_OF_READER = {
     "read_data": "static",
     "read_bss": "static",

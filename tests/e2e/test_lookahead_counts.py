@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
-from support import FDOTAP, PROGRAMS, compile_program, fdotap, needs_root, report
-from support.holding import NOBODY, User, counters, needs_lookahead, running
+from support import FDOTAP, PROGRAMS, compile_program, fdotap, needs_lookahead, needs_root, report
+from support.holding import NOBODY, User, counters, running
 from support.recorded import functions_in, has_samples, recording, stop, wait_until
 from toolbox import golang, stages
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import BUILD, FDOTAP, SANITIZED, fdotap, needs_root, report, run, tool
+from support import BUILD, FDOTAP, SANITIZED, fdotap, needs_lookahead, needs_root, report, run, tool
 from support.holding import (
     NOBODY,
     THOROUGH,
@@ -18,7 +18,6 @@ from support.holding import (
     answers,
     counters,
     held_program,
-    needs_lookahead,
     running,
     status_of,
 )

@@ -8,17 +8,16 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import FDOTAP, ROOT, fdotap, needs_root, report, run, tool
+from support import FDOTAP, ROOT, fdotap, needs_lookahead, needs_root, report, run, tool
 from support.holding import (
     THOROUGH,
     UNHARMED,
     answers,
     counters,
     held_program,
-    needs_lookahead,
     running,
 )
-from test_attach import cgroup  # noqa: F401
+from support.isolation import in_cgroup, own_cgroup, run_in_pid_namespace
 from toolbox import servers
 
 pytestmark = needs_lookahead
@@ -83,9 +82,6 @@ def test_setting_out_of_range(option):
 @needs_root
 @pytest.mark.parametrize("option", ["--only-command", "--only-binary"])
 def test_machine_wide_holds_only_what_a_filter_names(option):
-    namespace = (tool("unshare"), "--pid", "--fork", "--mount-proc", "--kill-child")
-    if run(*namespace, "true", status=None).returncode:
-        pytest.skip("cannot make a PID namespace")
     script = f"""
         cp {held_program()} named; cp {held_program("-O1")} other
         ./named spin 30 &
@@ -93,7 +89,7 @@ def test_machine_wide_holds_only_what_a_filter_names(option):
         {FDOTAP} {" ".join(RECORD)} -a --overhead 40 --duration 0.8 -o all.rec || exit
         {FDOTAP} {" ".join(RECORD)} -a {option} 'nam*' --overhead 40 --duration 0.8
     """
-    run(*namespace, "sh", "-c", script)
+    run_in_pid_namespace(script)
     assert {"named", "other"} <= set(sampled_binaries("all.rec"))
     assert "named" in sampled_binaries() and "other" not in sampled_binaries()
     # Traces of the other program would be counted here, though the filter drops them.
@@ -109,10 +105,10 @@ def test_a_process_that_was_passed_over_is_traced_once_it_becomes_the_named_prog
 
 
 @needs_root
-def test_cgroup_holds_only_its_members(cgroup):  # noqa: F811
-    enter = ("sh", "-c", 'echo $$ >"$0"; exec "$@"', cgroup / "inner" / "cgroup.procs")
+def test_cgroup_holds_only_its_members():
     with (
-        running(*enter, held_program(), "echo", 0) as member,
+        own_cgroup("inner") as cgroup,
+        running(*in_cgroup(cgroup / "inner"), held_program(), "echo", 0) as member,
         running(held_program("-O1"), "echo", 0) as outsider,
     ):
         assert answers(member) and answers(outsider)

@@ -1,17 +1,13 @@
 """From a live recording to the hints and the data sections that Clang makes of it."""
 
-import platform
 import re
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, compile_program, fdotap, run, tool
+from support import PROGRAMS, compile_program, fdotap, needs_lookahead, run, tool
 from toolbox import memprof
 
-pytestmark = [
-    pytest.mark.plain_only,
-    pytest.mark.skipif(platform.machine() != "x86_64", reason="look-ahead needs x86-64"),
-]
+pytestmark = [pytest.mark.plain_only, needs_lookahead]
 
 SOURCE = PROGRAMS / "heap" / "temperatures.cpp"
 FLAGS = ["-O2", "-g", "-fno-optimize-sibling-calls"]

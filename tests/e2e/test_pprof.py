@@ -3,7 +3,6 @@
 import functools
 import gzip
 import io
-import os
 import platform
 import re
 from collections import defaultdict
@@ -19,18 +18,13 @@ from support.reports import (
     source_line,
     write_samples,
 )
-from toolbox import CACHE, conda_environment, perfdata
-
-GO_CACHE = CACHE / "go-build"
+from toolbox import golang, perfdata
 
 
 @functools.cache
 def pprof_program():
     """Go builds it on first use, from its own sources."""
-    tool("micromamba")
-    go = conda_environment("go", "go-nocgo") / "bin" / "go"
-    settings = {"GOCACHE": str(GO_CACHE), "GOPROXY": "off", "GOTOOLCHAIN": "local"}
-    return run(go, "tool", "-n", "pprof", env=os.environ | settings).stdout.strip()
+    return golang.go("tool", "-n", "pprof").strip()
 
 
 def pprof(*arguments):

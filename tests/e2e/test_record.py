@@ -9,7 +9,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import BUILD, FDOTAP, PROGRAMS, compile_program, fdotap, report, run, tool
+from support import BUILD, FDOTAP, PROGRAMS, build_id, compile_program, fdotap, report, run, tool
 from support.recorded import (
     MODES,
     TIMER,
@@ -103,15 +103,10 @@ def test_a_binary_that_cannot_give_the_profile_is_refused_before_it_runs(output,
 
 
 @pytest.mark.plain_only
-@pytest.mark.parametrize(
-    ("flag", "cause"),
-    [
-        ("-gline-tables-only", "-fdebug-info-for-profiling"),
-    ],
-)
-def test_debug_information_of_the_wrong_kind_is_refused_before_the_run(flag, cause):
-    app = plain_program("-g", flag, compiler="clang")
-    assert cause in fdotap(*RECORD, "--llvm", "out", "--", app, status=1).stderr
+def test_debug_information_of_the_wrong_kind_is_refused_before_the_run():
+    app = plain_program("-gline-tables-only", compiler="clang")
+    said = fdotap(*RECORD, "--llvm", "out", "--", app, status=1).stderr
+    assert "-fdebug-info-for-profiling" in said
     assert not Path("ran").exists()
 
 
@@ -387,14 +382,13 @@ def test_perf_and_perf2bolt_read_the_raw_samples():
 def test_branch_stacks_through_a_ring_give_the_files_fdata():
     app = SQLITE.build()
     run(BUILD / "tests" / "step_trace", "log", 30000, *SQLITE.train(app, seconds=0.001))
-    build_id = re.search(r"Build ID: (\w+)", run(tool("readelf"), "-n", app).stdout)[1]
     records, branches = [perfdata.comm(7, "sqlite")], []
     for words in map(str.split, Path("log").read_text().splitlines()):
         if words[0] != "map":
             branches.append([int(word, 16) for word in words])
         elif "x" in words[2] and len(words) > 6:
             start, end = (int(word, 16) for word in words[1].split("-"))
-            known_id = bytes.fromhex(build_id) if words[6] == str(app) else b""
+            known_id = bytes.fromhex(build_id(app)) if words[6] == str(app) else b""
             offset = int(words[3], 16)
             records.append(perfdata.mmap(7, start, end - start, offset, words[6], known_id))
     for last in range(32, len(branches), 3):

@@ -6,9 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import fdotap, run, tool
+from support import build_id, fdotap, run, tool
 from support.debuginfod import debuginfod_server
-from support.labels import build_id, part, write
+from support.labels import part, write
 from support.reports import biased_program
 
 WEB, DB = {"namespace": "shop", "service": "web"}, {"service": "db"}

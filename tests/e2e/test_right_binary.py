@@ -3,11 +3,11 @@
 import os
 import shutil
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 import pytest
 from support import PROGRAMS, compile_program, fdotap, needs_root, report, run, tool
+from support.recorded import counts_by_function, functions_in
 from toolbox import perfdata as pd
 
 SPIN, PADDING = PROGRAMS / "identity/spin.c", PROGRAMS / "identity/padding.c"
@@ -27,16 +27,8 @@ def record(*command, mode=TIMER):
     return fdotap("record", *mode, "--", *command)
 
 
-def counts_of(fdata):
-    counts = Counter()
-    for words in (line.split() for line in fdata.splitlines()):
-        if words[0] == "1":
-            counts[words[1]] += int(words[-1])
-    return counts
-
-
 def profile(*options, source="fdotap.rec"):
-    return counts_of(fdotap("convert", source, "--bolt", "-", *options).stdout)
+    return counts_by_function(fdotap("convert", source, "--bolt", "-", *options).stdout)
 
 
 def assert_hot(name, *options):
@@ -189,8 +181,7 @@ def test_every_binary_at_once():
     record("sh", "-c", 'a/app spin library "$0" hot_x & b/app spin; ./bare spin; wait', library)
     message = fdotap("convert", "fdotap.rec", "--all", "--output-dir", "out/new").stderr
     hottest = {
-        counts_of(path.read_text()).most_common(1)[0][0]: path.name
-        for path in Path("out/new").iterdir()
+        functions_in(path).most_common(1)[0][0]: path.name for path in Path("out/new").iterdir()
     }
     assert hottest.keys() == {"hot_a", "hot_b", "hot_x"} and hottest["hot_x"] == "libx.so.fdata"
     assert any("skipped" in line and "bare" in line for line in message.splitlines())

@@ -1,18 +1,16 @@
 """Call stacks: from each source, through the recording, to --folded, --pprof and the page."""
 
 import json
-import platform
 import re
 import struct
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import BUILD, PROGRAMS, compile_program, fdotap, run, tool
+from support import BUILD, PROGRAMS, compile_program, fdotap, needs_lookahead, run, tool
 from support.reports import addresses, in_page
 from toolbox import golang, perfdata
 
-needs_lookahead = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an interpreter")
 FRAME_POINTERS = "-fno-omit-frame-pointer"
 CONTEXT_USER = 2**64 - 512
 

@@ -6,25 +6,21 @@ import platform
 import random
 import shutil
 import struct
-from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import ROOT, fdotap, report, run, tool
+from support import ROOT, build_id, fdotap, report
+from support.recorded import counts_by_function
 from support.reports import addresses, biased_program, biased_trace
 from toolbox import perfdata as pd
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="traces x86-64 programs")
 
 
-def build_id(binary):
-    return bytes.fromhex(run(tool("readelf"), "-n", binary).stdout.split("Build ID:")[1].split()[0])
-
-
 def mappings(binary, path=None, has_id=False, device=None):
     records = [pd.comm(1, "app")]
     for segment in pd.code_segments(binary):
-        known_id = build_id(binary) if has_id else b""
+        known_id = bytes.fromhex(build_id(binary)) if has_id else b""
         place = (segment.address, segment.size, segment.offset, path or binary)
         record = bytearray(pd.mmap(1, *place, known_id))
         if device:
@@ -41,11 +37,7 @@ def timer(name, function, count, binary=None, period=1000, event=pd.CPU_CLOCK, *
 
 
 def counts(*arguments):
-    found = Counter()
-    for line in fdotap("convert", *arguments, "--bolt", "-").stdout.splitlines():
-        if line.startswith("1 "):
-            found[line.split()[1]] += int(line.split()[-1])
-    return found
+    return counts_by_function(fdotap("convert", *arguments, "--bolt", "-").stdout)
 
 
 def refusal(*arguments):
@@ -135,7 +127,7 @@ def test_two_builds_of_one_program_need_a_choice():
     old, new = biased_program(), biased_program("-O1")
     inputs = timer("a", "main", 90, old, has_id=True), timer("b", "seldom", 10, new, has_id=True)
     message = refusal(*inputs)
-    assert build_id(old).hex() in message and build_id(new).hex() in message
+    assert build_id(old) in message and build_id(new) in message
     assert counts(*inputs, "--binary", new) == {"seldom": 10}
     chosen = fdotap("convert", *inputs, "--binary", new, "--bolt", "-")
     assert "leaving out another build" in chosen.stderr

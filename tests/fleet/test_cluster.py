@@ -15,8 +15,7 @@ import pytest
 from node import Container, host_path
 from prepare import PACKAGES
 from servers import CREDENTIALS, S3, ControlPlane, Store, answers, start, wait_for
-from support import PROGRAMS, ROOT, compile_program, fdotap, report, run, tool
-from support.labels import build_id
+from support import PROGRAMS, ROOT, build_id, compile_program, fdotap, report, run, tool
 from toolbox.package import VERSION
 
 SOURCE = PROGRAMS / "fleet_service.c"

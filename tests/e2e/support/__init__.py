@@ -42,6 +42,10 @@ def compile_program(compiler, *arguments, name="app"):
     return build_once(name, tool(compiler), *arguments)
 
 
+def build_id(binary):
+    return run(tool("readelf"), "-n", binary).stdout.split("Build ID:")[1].split()[0]
+
+
 def corpus_file(name):
     """Unpacks a real recording into the test's folder. Skips the test without the corpus."""
     packed = CORPUS / f"{name}.data.xz"
@@ -53,3 +57,4 @@ def corpus_file(name):
 
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+needs_lookahead = pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")

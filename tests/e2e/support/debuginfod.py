@@ -13,7 +13,7 @@ from toolbox import MissingTool
 def debuginfod_server(monkeypatch, folder):
     """Serves the folder. Gives the list of paths that were asked for."""
     if not list(Path("/usr/lib").glob("*/libdebuginfod.so.1")):
-        raise MissingTool("libdebuginfod is not installed")
+        raise MissingTool("libdebuginfod")
     asked = []
 
     class Handler(http.server.SimpleHTTPRequestHandler):

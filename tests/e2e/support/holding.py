@@ -8,15 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
-
 from support import FDOTAP, PROGRAMS, compile_program, report, run
 
 THOROUGH = bool(os.environ.get("FDOTAP_THOROUGH"))
 NOBODY = 65534
 UNHARMED = "interrupted 0 short 0 wrong 0\n"
-
-needs_lookahead = pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")
 
 
 def held_program(*flags):

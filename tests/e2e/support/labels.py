@@ -5,12 +5,8 @@ from pathlib import Path
 from toolbox import perfdata as pd
 from toolbox.recordings import labelled, sections_of, write_recording
 
-from support import fdotap, run, tool
+from support import build_id, fdotap
 from support.reports import addresses
-
-
-def build_id(binary):
-    return run(tool("readelf"), "-n", binary).stdout.split("Build ID:")[1].split()[0]
 
 
 def part(labels, binary, samples, path="/gone/app", period=1000):

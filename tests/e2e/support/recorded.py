@@ -46,13 +46,17 @@ def skip_with_branch_hardware():
         pytest.skip("this machine has branch hardware")
 
 
-def functions_in(fdata):
-    """Samples, or branches taken, in each function."""
+def counts_by_function(text):
+    """Samples, or branches taken, in each function of fdata."""
     counts = Counter()
-    for words in map(str.split, Path(fdata).read_text().splitlines()):
+    for words in map(str.split, text.splitlines()):
         if words[0] == "1":
             counts[words[1]] += int(words[-1])
     return counts
+
+
+def functions_in(fdata):
+    return counts_by_function(Path(fdata).read_text())
 
 
 def functions_of(binary, *recordings):
