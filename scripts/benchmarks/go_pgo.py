@@ -15,7 +15,7 @@ from unittest import mock
 from toolbox import measure
 from toolbox.golang import call_edges, go
 from toolbox.measure import FDOTAP
-from toolbox.workloads import valgrind_counts
+from toolbox.workloads import instructions
 
 TRAINING = ("net", "crypto", "encoding", "go/types", "os") * 8
 SCORING = ("text", "archive")
@@ -65,8 +65,7 @@ def compare_sites(own: Path, ours: Path) -> None:
 
 def count_instructions(binary: Path) -> int:
     with mock.patch.dict(os.environ, GOMAXPROCS="1", GODEBUG="asyncpreemptoff=1"):
-        counts = valgrind_counts(gofmt(binary, SCORING), "cachegrind", "--cache-sim=no")
-    return int(re.findall(rb"^summary: (\d+)", counts, re.M)[0])
+        return instructions(gofmt(binary, SCORING))
 
 
 def run(directory: Path) -> None:

@@ -1,14 +1,12 @@
 """Scoring a profile by what llvm-bolt makes of it, beside the profile of its instrumentation."""
 
-import hashlib
 import json
-import os
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 from toolbox import cache_entry, tool
-from toolbox.measure import FDOTAP, Command, run
+from toolbox.measure import FDOTAP, Command, content_key, run
 
 LAYOUT = ("-reorder-blocks=ext-tsp", "-reorder-functions=cdsort", "-split-functions")
 LAYOUT_OPTIONS = (*LAYOUT, "-split-all-cold")
@@ -25,10 +23,7 @@ def optimize(binary: Path, profile: Path) -> Path:
 
 def instrumented_profile(binary: Path, command_of: Callable[[Path], Command]) -> Path:
     """The exact counts of a command, from `llvm-bolt -instrument`. Cached; read-only."""
-    key = hashlib.sha256()
-    for word in command_of(binary):
-        key.update(Path(word).read_bytes() if os.path.isfile(word) else os.fsencode(word) + b"\0")
-    with cache_entry(f"instrumented/{key.hexdigest()[:20]}.fdata") as profile:
+    with cache_entry(f"instrumented/{content_key(command_of(binary))}.fdata") as profile:
         if not profile.exists():
             program, written = profile.with_suffix(".program"), profile.with_suffix(".written")
             options = ("-instrument", f"-instrumentation-file={written}")

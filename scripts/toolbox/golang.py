@@ -7,14 +7,9 @@ from pathlib import Path
 from toolbox import CACHE, conda_environment
 
 
-def go(*arguments: str | Path, cwd: Path | None = None, release: str = "", **variables: str) -> str:
-    """Runs `go ARGUMENTS` offline, and returns all that it prints.
-
-    The toolchain is the newest, unless `release` names one such as "1.21". `variables` join the
-    environment.
-    """
-    package = f"go-nocgo={release}" if release else "go-nocgo"
-    prefix = conda_environment(f"go{release}", package)
+def go(*arguments: str | Path) -> str:
+    """Runs `go ARGUMENTS` offline, and returns all that it prints."""
+    prefix = conda_environment("go", "go-nocgo")
     environment = {
         **{name: value for name, value in os.environ.items() if not name.startswith("GO")},
         "GOCACHE": str(CACHE / "go-build"),
@@ -22,12 +17,10 @@ def go(*arguments: str | Path, cwd: Path | None = None, release: str = "", **var
         "GOPROXY": "off",
         "GOTOOLCHAIN": "local",
         "CGO_ENABLED": "0",
-        **variables,
     }
     command = [prefix / "bin" / "go", *arguments]
     result = subprocess.run(
         command,
-        cwd=cwd,
         env=environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

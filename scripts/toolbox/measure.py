@@ -1,5 +1,7 @@
 """Timing commands side by side."""
 
+import hashlib
+import os
 import statistics
 import subprocess
 import tempfile
@@ -27,6 +29,14 @@ def run(*command: str | Path) -> str:
     if result.returncode:
         raise RuntimeError(f"{command} gave {result.returncode}:\n{result.stderr[-2000:]}")
     return result.stdout
+
+
+def content_key(command: Command) -> str:
+    """A name for the cache, in which each word that names a file counts by its content."""
+    key = hashlib.sha256()
+    for word in command:
+        key.update(Path(word).read_bytes() if os.path.isfile(word) else os.fsencode(word) + b"\0")
+    return key.hexdigest()[:20]
 
 
 def measure(command: Command) -> Run:

@@ -7,8 +7,6 @@
 Both inputs print a checksum, which an optimized binary must reproduce.
 """
 
-import hashlib
-import os
 import re
 import struct
 import tempfile
@@ -17,7 +15,7 @@ from pathlib import Path
 from typing import Protocol
 
 from toolbox import ROOT, build_once, cache_entry, tool
-from toolbox.measure import Command, run
+from toolbox.measure import Command, content_key, run
 
 PROGRAMS = ROOT / "tests" / "programs"
 
@@ -93,10 +91,7 @@ def valgrind_counts(command: Command, valgrind_tool: str, *options: str) -> byte
 
 def taken_branches(command: Command) -> int:
     """Taken jumps and calls of the whole process, by callgrind. Cached by the files' content."""
-    key = hashlib.sha256()
-    for word in command:
-        key.update(Path(word).read_bytes() if os.path.isfile(word) else os.fsencode(word) + b"\0")
-    with cache_entry(f"taken-branches/{key.hexdigest()[:20]}") as cached:
+    with cache_entry(f"taken-branches/{content_key(command)}") as cached:
         if not cached.exists():
             options = ("--collect-jumps=yes", "--dump-instr=yes", "--skip-plt=no")
             counts = valgrind_counts(command, "callgrind", *options)
