@@ -197,7 +197,7 @@ def test_the_health_file_agrees_with_the_recording(mode):
 
 def test_the_health_file_tells_of_recordings_that_had_to_go():
     options = ["--rotate=0.1", "--output-dir=out", "--max-disk=1", "--metrics=m.prom"]
-    work = spin_until("grep -qs '^fdotap_saves_total [1-9]' m.prom")
+    work = spin_until("grep -qs '^fdotap_removed_recordings_total [1-9]' m.prom")
     fdotap("record", *TIMER, *options, "--label=node=n/1", "--", *work)
     metrics = read_metrics("m.prom")
     (kept,) = Path("out").iterdir()
