@@ -30,7 +30,7 @@ def test_the_real_thread_follows_a_chain_from_sampled_registers(command):
 
 
 def test_deep_traces_are_complete(command):
-    # On a loaded machine the first few can fall into the program's start, where it asks cpuid.
+    # On a slow machine the first few can fall into the program's start, where it asks cpuid.
     totals = run_ahead(command, traces=100, branches=4000, gap=500)
     assert totals["traces"] == 100
     assert totals["complete"] >= 95, totals["stop_reasons"]

@@ -17,6 +17,7 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
+#include <time.h>
 
 static int trace_count = 100, branch_budget = 4000, gap_us = 2000, start_ms = 50;
 static int access_period;
@@ -26,7 +27,7 @@ static const GOptionEntry options[] = {
     {"traces", 0, 0, G_OPTION_ARG_INT, &trace_count, "Stop after this many", "N"},
     {"branches", 0, 0, G_OPTION_ARG_INT, &branch_budget, "The budget of each link", "N"},
     {"gap", 0, 0, G_OPTION_ARG_INT, &gap_us, "The mean time between traces", "MICROSECONDS"},
-    {"start", 0, 0, G_OPTION_ARG_INT, &start_ms, "The time before the first", "MILLISECONDS"},
+    {"start", 0, 0, G_OPTION_ARG_INT, &start_ms, "CPU time before the first", "MILLISECONDS"},
     {"accesses", 0, 0, G_OPTION_ARG_INT, &access_period, "Report one in this many", "N"},
     {"compare", 0, 0, G_OPTION_ARG_NONE, &compares, "Compare with single-stepping"},
     {"list-mappings", 0, 0, G_OPTION_ARG_NONE, &lists_mappings, "Act as before Linux 6.11"},
@@ -50,6 +51,17 @@ static pid_t start_command(char **command) {
         _exit(127);
     }
     return pid;
+}
+
+// By the command's own clock, so that it gets past its start however busy the machine is.
+static void wait_for_start(pid_t pid) {
+    clockid_t clock;
+    struct timespec used;
+    siginfo_t ended = {0};
+    while (clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &used) == 0 &&
+           used.tv_sec * 1000 + used.tv_nsec / 1000000 < start_ms &&
+           waitid(P_PID, pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && !ended.si_pid)
+        g_usleep(5000);
 }
 
 static struct user_regs_struct get_registers(pid_t pid) {
@@ -161,7 +173,7 @@ int main(int argc, char **argv) {
     pid_t pid = start_command(argv + 1);
     json_auto_t *totals = json_pack("{s:i, s:{}}", "traces", 0, "stop_reasons");
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    g_usleep(start_ms * 1000);
+    wait_for_start(pid);
     int status = 0;
     while (json_integer_value(json_object_get(totals, "traces")) < trace_count) {
         g_usleep(g_rand_int_range(random, gap_us / 2, gap_us * 3 / 2 + 1));
