@@ -1,7 +1,7 @@
 // Prints the inline stack of each address on standard input, which are in hex and ascending.
 //
-//     symbolize BINARY [--debug-dir LIST] [--debug-file FILE] [--no-files] [--functions-only]
-//                      [--best-effort] [--for-profile] [--clang-names] [--summary]
+//     symbolize BINARY [--debug-dir LIST] [--debug-file FILE] [--functions-only]
+//                      [--best-effort] [--for-profile] [--summary]
 //
 // An address gives one line of frames, innermost first, separated by tabs. A frame is
 // NAME|LINE|COLUMN|DISCRIMINATOR|DECL_LINE|FILE|DECL_FILE. With --functions-only the line is the
@@ -14,7 +14,7 @@
 #include <stdio.h>
 
 static char *directories, *debug_file;
-static gboolean no_files, functions_only, best_effort, for_profile, clang_names, summary;
+static gboolean functions_only, best_effort, for_profile, summary;
 
 static void print_text(const char *text, char end) {
     fputs_unlocked(text ?: "", stdout);
@@ -58,10 +58,8 @@ static fdotap_error *print_stacks(const elf_file *binary, debug_info *info) {
         uint64_t address = strtoull(line, NULL, 16);
         g_array_append_val(addresses, address);
     }
-    unsigned flags = (no_files ? 0 : INLINE_STACKS_FILES) |
-                     (functions_only ? INLINE_STACKS_FUNCTIONS_ONLY : 0) |
-                     (best_effort ? INLINE_STACKS_BEST_EFFORT : 0) |
-                     (clang_names ? INLINE_STACKS_CLANG_NAMES : 0);
+    unsigned flags = INLINE_STACKS_FILES | (functions_only ? INLINE_STACKS_FUNCTIONS_ONLY : 0) |
+                     (best_effort ? INLINE_STACKS_BEST_EFFORT : 0);
     g_autoptr(inline_stacks) stacks = NULL;
     TRY(inline_stacks_find(info, (uint64_t *)addresses->data, addresses->len, flags, &stacks));
     if (for_profile)
@@ -105,11 +103,9 @@ int main(int argc, char **argv) {
     const GOptionEntry entries[] = {
         {"debug-dir", .arg = G_OPTION_ARG_FILENAME, .arg_data = &directories},
         {"debug-file", .arg = G_OPTION_ARG_FILENAME, .arg_data = &debug_file},
-        {"no-files", .arg_data = &no_files},
         {"functions-only", .arg_data = &functions_only},
         {"best-effort", .arg_data = &best_effort},
         {"for-profile", .arg_data = &for_profile},
-        {"clang-names", .arg_data = &clang_names},
         {"summary", .arg_data = &summary},
         {0},
     };
