@@ -33,7 +33,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
 
 fdotap_error *command_show(int argc, char **argv, int *ret_status) {
     static const struct argp parser = {options, parse, "FILE",
-                                       "Prints a profile of any format that fdotap writes."
+                                       "Prints an fdata, gcov, LLVM or MemProf profile."
                                        "\vExample:\n  fdotap show app.fdata --function main"};
     struct arguments arguments = {0};
     parse_arguments(&parser, argc, argv, 0, &arguments);

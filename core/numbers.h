@@ -20,3 +20,7 @@ static inline void add_weighted(uint64_t *sum, uint64_t count, uint64_t weight) 
 
 // -1, 0 or 1, for sort functions. Chain keys with `?:`.
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static inline int compare_uint64(const void *a, const void *b) {
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}

@@ -89,6 +89,7 @@ enum recording_mode {
 #define COUNTER_TRACES "lookahead.traces"
 #define COUNTER_TRACES_COMPLETE "lookahead.complete"
 #define COUNTER_TRACED_CPU "lookahead.cpu_ns"
+#define COUNTER_COST "lookahead.cost_ns"
 #define COUNTER_PAUSED "lookahead.paused_ns"
 #define COUNTER_DENIED_THREADS "lookahead.skipped_threads.denied"
 #define COUNTER_STOP_PREFIX "lookahead.stop." // Then a reason: the traces that it ended.

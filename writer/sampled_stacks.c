@@ -140,10 +140,6 @@ static void add_binary(struct builder *b, const struct binary_view *view) {
     stack_table_deinit(&table);
 }
 
-static int compare_addresses(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static void add_lines(struct builder *b, const struct binary_view *view) {
     GHashTable *by_address = g_hash_table_lookup(b->places, view);
     if (!by_address)
@@ -153,7 +149,7 @@ static void add_lines(struct builder *b, const struct binary_view *view) {
     g_hash_table_iter_init(&iterator, by_address);
     for (void *key; g_hash_table_iter_next(&iterator, &key, NULL);)
         g_array_append_val(addresses, (uint64_t){GPOINTER_TO_SIZE(key)});
-    g_array_sort(addresses, compare_addresses);
+    g_array_sort(addresses, compare_uint64);
     inline_stacks *lines = binary_view_stacks(view, addresses);
     if (!lines)
         return;

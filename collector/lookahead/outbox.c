@@ -20,7 +20,7 @@ enum {
 
 static const char *const tally_names[TALLY_COUNT] = {
     [TALLY_CPU_TIME] = "lookahead.cpu_ns",
-    [TALLY_COST] = "lookahead.cost_ns",
+    [TALLY_COST] = COUNTER_COST,
     [TALLY_PAUSED] = COUNTER_PAUSED,
     [TALLY_HOLDS] = "lookahead.holds",
     [TALLY_LONG_PAUSES] = "lookahead.pauses_over_cap",

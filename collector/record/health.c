@@ -40,7 +40,7 @@ static const struct metric {
                    COUNTER_THROTTLES},
     [PAUSED] = {"paused_seconds_total", "Time for which look-ahead held threads.", COUNTER_PAUSED},
     [COST] = {"cost_seconds_total", "What look-ahead cost the threads, as --overhead counts it.",
-              "lookahead.cost_ns"},
+              COUNTER_COST},
     [TRACED] = {"traced_cpu_seconds_total", "CPU time of the threads that look-ahead watched.",
                 COUNTER_TRACED_CPU},
     [OWN_CPU] = {"cpu_seconds_total", "CPU time of the recorder's process."},

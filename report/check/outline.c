@@ -34,13 +34,9 @@ static int compare_rows(const void *left, const void *right) {
 }
 
 static fdotap_error *pretend_to_run(writer_job *job, name_filter *is_wanted, void *context) {
-    struct debug_search search = {
-        .directories = writer_job_option(job, OPTION_DEBUG_DIR),
-        .file = writer_job_option(job, OPTION_DEBUG_FILE),
-    };
     g_autoptr(debug_info) debug = NULL;
     g_autoptr(decoder) code = NULL;
-    TRY(debug_info_open(job->binary, &search, &debug));
+    TRY(conversion_debug_info(job, &debug));
     if (pseudo_probes_are_in(debug_info_symbol_file(debug)))
         return error_with_hint(error_new(FDOTAP_ERR_MISMATCH,
                                          "%s has pseudo probes, and the profile counts lines",

@@ -28,10 +28,6 @@ struct finder {
     GArray *neighbour_references;
 };
 
-static int compare_addresses(const void *left, const void *right) {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 static bool lists(const GArray *addresses, uint64_t address) {
     return FIND_SORTED((const uint64_t *)addresses->data, addresses->len, , address);
 }
@@ -97,7 +93,7 @@ static void list_references(const GArray *instructions, GArray *references) {
         if (at->operand != OPERAND_NONE && at->operand != OPERAND_DIRECT)
             g_array_append_val(references, at->target);
     }
-    g_array_sort(references, compare_addresses);
+    g_array_sort(references, compare_uint64);
 }
 
 // Whether the family that owns `code` names the address `data`.
@@ -350,11 +346,11 @@ void blocks_find(const bolt_functions *functions, const decoder *code, const boo
                  const GArray *entries, struct function_blocks *result) {
     g_autoptr(GArray) all_entries = g_array_copy(functions->inner_symbols);
     g_array_append_vals(all_entries, entries->data, entries->len);
-    g_array_sort(all_entries, compare_addresses);
+    g_array_sort(all_entries, compare_uint64);
     g_autoptr(GArray) pointers = g_array_new(false, false, sizeof(uint64_t));
     code_pointers_visit(functions->binary, keep_inner_pointer,
                         &(struct pointer_filter){functions, is_wanted, pointers});
-    g_array_sort(pointers, compare_addresses);
+    g_array_sort(pointers, compare_uint64);
 
     g_autoptr(GPtrArray) families = list_families(functions, is_wanted);
     struct work work = {all_entries, pointers, families};

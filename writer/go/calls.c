@@ -31,12 +31,8 @@ struct counter {
     struct count_table edges;
 };
 
-static int compare_addresses(const void *left, const void *right) {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 static void sort_unique(address_array *addresses) {
-    g_array_sort(&addresses->raw, compare_addresses);
+    g_array_sort(&addresses->raw, compare_uint64);
     size_t kept = 0;
     for (size_t i = 0; i < addresses->count; i++)
         if (!kept || addresses->items[kept - 1] != addresses->items[i])

@@ -34,10 +34,6 @@ static void calls_deinit(struct calls *calls) {
     g_free(calls->function_ids);
 }
 
-static int compare_addresses(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static uint64_t call_address(const writer_job *job, uint64_t return_offset) {
     return writer_job_address(job, return_offset - 1);
 }
@@ -56,7 +52,7 @@ static fdotap_error *find_calls(const writer_job *job, debug_info *info, const G
                 g_array_append_val(ret->addresses, address);
         }
     }
-    g_array_sort(ret->addresses, compare_addresses);
+    g_array_sort(ret->addresses, compare_uint64);
     TRY(inline_stacks_find(info, (uint64_t *)ret->addresses->data, ret->addresses->len,
                            INLINE_STACKS_CLANG_NAMES, &ret->stacks));
     ret->symbols = symbols_load(job->binary, debug_info_symbol_file(info)->elf);

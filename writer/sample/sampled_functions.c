@@ -42,15 +42,11 @@ static void add_symbol_ranges(const struct search *search, GArray *ranges) {
     }
 }
 
-static int compare_first_words(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 // The linker's -x drops local symbols and keeps their DWARF.
 static fdotap_error *add_dwarf_ranges(debug_info *debug, GArray *addresses, GArray *ranges) {
     if (!addresses->len)
         return NULL;
-    g_array_sort(addresses, compare_first_words);
+    g_array_sort(addresses, compare_uint64);
     g_autoptr(inline_stacks) stacks = NULL;
     TRY(inline_stacks_find(debug, (uint64_t *)addresses->data, addresses->len,
                            INLINE_STACKS_FUNCTIONS_ONLY, &stacks));
@@ -65,7 +61,7 @@ static fdotap_error *add_dwarf_ranges(debug_info *debug, GArray *addresses, GArr
 }
 
 static void join_overlaps(GArray *ranges) {
-    g_array_sort(ranges, compare_first_words);
+    g_array_sort(ranges, compare_uint64);
     struct code_range *all = (struct code_range *)ranges->data;
     guint kept = 0;
     for (guint i = 0; i < ranges->len; i++) {

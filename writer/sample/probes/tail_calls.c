@@ -23,10 +23,6 @@ static uint64_t pair(uint32_t high, uint32_t low) {
     return (uint64_t)high << 32 | low;
 }
 
-static int compare_pairs(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 tail_calls *tail_calls_new(const probed_code *probed) {
     const executed_code *code = probed->code;
     tail_calls *graph = g_new(tail_calls, 1);
@@ -47,8 +43,8 @@ tail_calls *tail_calls_new(const probed_code *probed) {
         else if (is_jump(instruction_at(code, branch.source)))
             pair_array_append(graph->jumps, pair(branch.target, branch.source));
     }
-    g_array_sort(&graph->calls->raw, compare_pairs);
-    g_array_sort(&graph->jumps->raw, compare_pairs);
+    g_array_sort(&graph->calls->raw, compare_uint64);
+    g_array_sort(&graph->jumps->raw, compare_uint64);
     return graph;
 }
 

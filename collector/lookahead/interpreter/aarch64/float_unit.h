@@ -15,7 +15,7 @@
 // The first nine are in the order of their scalar opcodes, and so are the five fixed roundings.
 enum float_operation { FLOAT_OPERATIONS(FLOAT_ENUMERATOR, FLOAT_ENUMERATOR) };
 
-enum { FLOAT_LESS = 8, FLOAT_EQUAL = 6, FLOAT_GREATER = 2 };
+enum { FLOAT_EQUAL = 6, FLOAT_GREATER = 2 };
 
 static inline uint64_t float_sign(unsigned size) {
     return UINT64_C(1) << (8 * size - 1);

@@ -142,10 +142,10 @@ MODEL(read_system_register) {
         m->is_tainted = m->cpu.modes != MODES_KNOWN;
         break;
     default: // Counters, random numbers, FPSR and the CPU's identity.
-        if (field(word, 12, 7) == 0x32 && field(word, 8, 4) == 4) // rndr also sets the flags.
-            m->cpu.flags_are_unknown = true;
         m->suspect = "mrs";
         m->is_tainted = true;
+        if (field(word, 12, 7) == 0x32 && field(word, 8, 4) == 4) // rndr also sets the flags.
+            set_flags(m, 0);
     }
     set(m, RD, 64, value);
 }
