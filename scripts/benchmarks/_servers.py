@@ -74,15 +74,18 @@ def exact_profile(subject: Subject) -> Path:
 
 def taken_branches(subject: Subject, program: Path) -> int:
     """Taken jumps and calls of all the server's processes, by callgrind, while it is loaded."""
-    with cache_entry(f"taken-branches/server-{_digest(program)}") as cached:
+    with cache_entry(f"taken-branches/loaded-{_digest(program)}") as cached:
         if not cached.exists():
             with open_folder() as folder:
                 options = ("--collect-jumps=yes", "--dump-instr=yes", "--skip-plt=no")
-                output = f"--callgrind-out-file={folder}/%p"
-                callgrind = (tool("valgrind"), "--tool=callgrind", *options, output)
+                # Else each child would report its parent's start-up again.
+                output = ("--zero-before=_Fork", f"--callgrind-out-file={folder}/%p")
+                callgrind = (tool("valgrind"), "--tool=callgrind", *options, *output)
                 with subject.start(program, callgrind) as server:
+                    # These have ended. How many asked whether it is ready differs from run to run.
+                    ended = {path for path in folder.iterdir() if path.stat().st_size}
                     server.load(subject.counted_requests)
-                counts = b"".join(path.read_bytes() for path in folder.iterdir())
+                counts = b"".join(path.read_bytes() for path in set(folder.iterdir()) - ended)
             taken = re.findall(rb"^(?:jump|jcnd|calls)=(\d+)", counts, re.M)
             cached.write_text(str(sum(map(int, taken))))
         return int(cached.read_text())
