@@ -309,6 +309,7 @@ static void run_link(struct chain *chain, const struct tap_news *news,
     bool has_meeting = link.stop != STOP_BRANCH_BUDGET && link_find_meeting(&link, &meeting);
     outbox_count_link(chain->context->box, &link);
     chain->is_whole = !link.is_cut;
+    chain->new_pages += link.new_pages;
     if (link.is_refused) {
         refuse(chain, TALLY_DENIED);
     } else if (link.stop == STOP_FAULT) {

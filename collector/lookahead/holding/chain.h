@@ -51,7 +51,8 @@ struct chain {
     struct trace *trace; // Not yet handed on. It has `branches`, whose links have `work`.
     uint64_t branches, work;
     uint64_t held_since; // When the pause of the last step began, or 0 if it held nothing.
-    uint64_t traps;      // That the thread has taken since the caller last cleared this.
+    // That the thread has taken, and the links have read, since the caller last cleared these.
+    uint64_t traps, new_pages;
 };
 
 // Opens the tap, with nothing armed yet. Returns 0 or an errno.

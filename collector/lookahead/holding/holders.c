@@ -23,10 +23,12 @@ enum {
 // What the program loses beside the holder's own CPU time. The first two are in units of the delay
 // from a sample to the holder, which follows what exits to the hypervisor cost on this machine.
 // The benchmark lookahead_servers shows whether they suffice.
-#define COST_OF_TRAP 2.0
+#define COST_OF_TRAP 1.0
 #define COST_OF_SWITCH 0.2
-// Of the holder's time, for refilling the caches that it has used.
-#define COST_OF_REFILL 0.2
+// For refilling the caches: a part of the holder's time, and nanoseconds for each page that a trace
+// reads for the first time, which pushes as much of the program's own data out.
+#define COST_OF_REFILL 0.05
+#define COST_OF_PAGE 1500
 
 struct holder {
     holders *crew;
@@ -143,7 +145,9 @@ static void charge(struct holder *holder, struct slot *slot, uint64_t woken, uin
         outbox_count_pause(holder->crew->context.box,
                            MIN(monotonic_ns() - chain->held_since, worked + delay));
     }
-    chain->outcome.cost += (uint64_t)((double)worked * (1 + COST_OF_REFILL));
+    chain->outcome.cost +=
+        (uint64_t)((double)worked * (1 + COST_OF_REFILL)) + chain->new_pages * COST_OF_PAGE;
+    chain->new_pages = 0;
     charge_for_events(holder, slot);
 }
 

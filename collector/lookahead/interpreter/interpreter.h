@@ -90,6 +90,7 @@ struct link {
     uint64_t instructions;
     uint64_t trial_time; // Nanoseconds spent on trying other floating-point modes.
     uint64_t work;       // An estimate of its native time, in instructions that hit the cache.
+    size_t new_pages;    // Of code and data, that it read and the links before it had not.
 
     enum link_stop stop;
     const char *stop_detail; // A static string or NULL: the mnemonic that the model lacks.

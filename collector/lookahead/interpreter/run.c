@@ -63,6 +63,10 @@ static uint64_t page_work(const struct run *run) {
     return (run->pages.reads - MIN(run->pages.reads, USUAL_PAGES)) * WORK_PER_PAGE;
 }
 
+static size_t known_pages(const struct run *run) {
+    return run->pages.page_count + run->code.visit_count;
+}
+
 bool run_begin(struct run *run, const struct link_request *request, pid_t tid,
                uint64_t stack_pointer, bool keeps_writable) {
     if (!pages_begin(&run->pages, request, tid, keeps_writable))
@@ -71,6 +75,7 @@ bool run_begin(struct run *run, const struct link_request *request, pid_t tid,
     begin_accesses(run, request->access_period, stack_pointer);
     run->max_work = request->max_work ?: UINT64_MAX;
     run->page_work_before = page_work(run);
+    run->pages_before = known_pages(run);
     run->soft_deadline = request->soft_deadline;
     begin_branches(run, run->branches, request->max_branches);
     return true;
@@ -210,6 +215,7 @@ void run_confirm(struct run *run, struct link *link) {
         link->stop = STOP_CHANGED_CODE;
         link->stop_detail = NULL;
     }
+    link->new_pages = known_pages(run) - run->pages_before;
     link->mappings = run->pages.remote.used->items;
     link->mapping_count = run->pages.remote.used->count;
 }

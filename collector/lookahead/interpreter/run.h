@@ -25,6 +25,7 @@ struct run {
     uint64_t stack_end;
 
     uint64_t page_work_before; // That of the links whose pages this one has kept.
+    size_t pages_before;       // Of code and data, known to the links before.
 
     uint64_t soft_deadline;
     size_t seen_count; // The branches whose targets are in `seen`; 0 before the soft deadline.
