@@ -37,6 +37,7 @@ void link_foresee_system_call(struct link *link, uint64_t number, bool is_unknow
         link->next_ip = 0;
         break;
     case SYS_brk:
+    case SYS_madvise:
     case SYS_mmap:
     case SYS_mprotect:
     case SYS_mremap:

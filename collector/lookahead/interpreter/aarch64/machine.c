@@ -82,6 +82,7 @@ void interpreter_run(struct interpreter *interpreter, const struct link_request 
         *ret = (struct link){.start_ip = m->cpu.pc, .stop = STOP_UNREADABLE, .is_refused = true};
         return;
     }
+    pages_prefetch(&m->run.pages, m->cpu.pc);
     const struct stack_copy *stack = NULL;
     if (request->stack_bytes)
         stack = run_copy_stack(&m->run, machine_frame_registers(m), request->stack_bytes);

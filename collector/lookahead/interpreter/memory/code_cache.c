@@ -183,17 +183,17 @@ enum link_stop code_cache_read(struct code_cache *cache, struct code_visit *visi
 static const struct code_visit *compare_batch(struct code_cache *cache, struct code_visit **visits,
                                               size_t count) {
     struct remote *remote = &cache->pages->remote;
-    uint64_t addresses[REMOTE_BATCH];
+    struct page_transfer pages[COMPARED_AT_ONCE];
     for (size_t i = 0; i < count; i++)
-        addresses[i] = visits[i]->address;
-    size_t read_count = remote_read_file_pages(remote, addresses, count, cache->batch);
+        pages[i] = (struct page_transfer){visits[i]->address, cache->batch + i * PAGE_BYTES};
+    size_t read_count = remote_read_batch(remote, pages, count);
     const struct code_visit *first = NULL;
     for (size_t i = 0; i < count; i++) {
-        uint8_t *bytes = cache->batch + i * PAGE_BYTES;
+        uint8_t *bytes = pages[i].copy;
         struct area area;
         bool is_read = i < read_count ||
-                       (remote_find(remote, addresses[i], &area) && area.kind != AREA_OPAQUE &&
-                        remote_read_page(remote, &area, addresses[i], bytes));
+                       (remote_find(remote, pages[i].address, &area) && area.kind != AREA_OPAQUE &&
+                        remote_read_page(remote, &area, pages[i].address, bytes));
         if (!is_read || hash_page(bytes) != visits[i]->page->hash) {
             visits[i]->page->is_restless = true;
             first = first ?: visits[i];
@@ -207,9 +207,9 @@ static const struct code_visit *compare_batch(struct code_cache *cache, struct c
 bool code_cache_confirm(struct code_cache *cache, struct progress *progress) {
     const struct code_visit *first = NULL;
     for (size_t next = 0; next < cache->visit_count;) {
-        struct code_visit *batch[REMOTE_BATCH];
+        struct code_visit *batch[COMPARED_AT_ONCE];
         size_t count = 0;
-        for (; next < cache->visit_count && count < REMOTE_BATCH; next++)
+        for (; next < cache->visit_count && count < COMPARED_AT_ONCE; next++)
             if (!cache->visits[next].bytes && !cache->visits[next].is_confirmed)
                 batch[count++] = &cache->visits[next];
         const struct code_visit *changed = count ? compare_batch(cache, batch, count) : NULL;

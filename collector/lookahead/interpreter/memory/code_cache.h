@@ -12,7 +12,7 @@
 
 #include "collector/lookahead/interpreter/memory/pages.h"
 
-enum { MAX_CODE_VISITS = 2048, CODE_DIRECTORY_SIZE = 1 << 16 };
+enum { MAX_CODE_VISITS = 2048, CODE_DIRECTORY_SIZE = 1 << 16, COMPARED_AT_ONCE = 16 };
 
 // How far a link has come.
 struct progress {
@@ -56,7 +56,7 @@ struct code_cache {
     uint16_t visit_slots[2 * MAX_CODE_VISITS]; // Indexes plus one.
     struct code_visit visits[MAX_CODE_VISITS];
     uint32_t directory[CODE_DIRECTORY_SIZE]; // Offsets in `records`.
-    uint8_t batch[REMOTE_BATCH * PAGE_BYTES];
+    uint8_t batch[COMPARED_AT_ONCE * PAGE_BYTES];
 };
 
 // `cache` must be zeroed.

@@ -53,7 +53,7 @@ bool pages_begin(struct pages *pages, const struct link_request *request, pid_t 
         struct private_page *page = &pages->copies[i];
         bool is_kept = page->is_constant || (keeps_writable && !page->is_shared);
         page->is_stale |= !is_kept || page->unknown_count;
-        page->is_dirty = page->is_executed = false;
+        page->is_dirty = page->is_executed = page->is_prefetched = false;
     }
     return true;
 }
@@ -70,16 +70,44 @@ static enum link_stop read_page(struct pages *pages, const struct area *area, ui
     return unless_escaped(pages, is_read ? STOP_NONE : STOP_UNREADABLE);
 }
 
-static enum link_stop refresh(struct pages *pages, struct private_page *page) {
+static enum link_stop read_again(struct pages *pages, struct private_page *page) {
     if (pages_are_overdue(pages))
         return STOP_DEADLINE;
     struct area area;
     if (!remote_find(&pages->remote, page->address, &area) || area.kind == AREA_OPAQUE)
         return unless_escaped(pages, STOP_FAULT);
-    enum link_stop stop = read_page(pages, &area, page->address, page->bytes);
+    return read_page(pages, &area, page->address, page->bytes);
+}
+
+static enum link_stop refresh(struct pages *pages, struct private_page *page) {
+    enum link_stop stop = page->is_prefetched ? STOP_NONE : read_again(pages, page);
+    pages->reads += page->is_prefetched;
+    page->is_prefetched = false;
     page->is_stale = stop != STOP_NONE;
     page->unknown_count = 0;
+    page->users |= pages->place;
     return stop;
+}
+
+void pages_prefetch(struct pages *pages, uint64_t start_ip) {
+    pages->place = UINT64_C(1) << (scramble(start_ip) >> 58);
+    struct private_page *chosen[REMOTE_BATCH];
+    struct page_transfer transfers[REMOTE_BATCH];
+    size_t count = 0;
+    for (size_t i = 0; i < pages->page_count && count < REMOTE_BATCH; i++) {
+        struct private_page *page = &pages->copies[i];
+        if (!page->is_stale || !(page->users & pages->place))
+            continue;
+        page->users &= ~pages->place; // Until this link uses it too.
+        transfers[count] = (struct page_transfer){page->address, page->bytes};
+        chosen[count++] = page;
+    }
+    if (!count)
+        return;
+    size_t read_count = remote_read_batch(&pages->remote, transfers, count);
+    bool is_held = unless_escaped(pages, STOP_NONE) == STOP_NONE;
+    for (size_t i = 0; i < read_count; i++)
+        chosen[i]->is_prefetched = is_held;
 }
 
 void pages_undo_stores(struct pages *pages) {

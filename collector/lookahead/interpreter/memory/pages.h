@@ -3,7 +3,8 @@
 //
 // Copying is most of what a short link costs, so copies are kept for the next link of the chain:
 // those of read-only files always, and the others if the thread has done nothing in between but
-// what the link before foresaw.
+// what the link before foresaw. Of the rest, those that the last link from the same place used are
+// copied again in one call, which halves their cost.
 //
 // Two small direct-mapped tables, one for loads and one for stores, translate the addresses of
 // pages that are wholly known, so that the usual access is a comparison and an addition.
@@ -29,6 +30,8 @@ struct private_page {
     uint32_t unknown_count;
     bool is_dirty, is_executed, is_shared;
     bool is_constant, is_stale;
+    bool is_prefetched; // It is stale only until this link first uses it.
+    uint64_t users;     // The `place` of each link that had it copied again.
 };
 
 struct page_slot {
@@ -46,6 +49,7 @@ struct pages {
     uint64_t generation;  // Changes when all copies are forgotten.
     uint64_t oldest_copy; // A time before which no writable page in use was copied.
     size_t reads;         // Since then.
+    uint64_t place;       // One bit, which stands for the address at which this link starts.
     size_t page_count, slot_count;
     struct private_page copies[MAX_PRIVATE_PAGES];
     struct page_slot slots[MAX_PRIVATE_PAGES];
@@ -61,6 +65,9 @@ void pages_deinit(struct pages *pages);
 // thread has them now, apart from their unknown bytes.
 bool pages_begin(struct pages *pages, const struct link_request *request, pid_t tid,
                  bool keeps_writable);
+
+// Copies the stale pages that a link from `start_ip` is likely to use.
+void pages_prefetch(struct pages *pages, uint64_t start_ip);
 
 // The thread will change these bytes before the next link.
 void pages_outdate(struct pages *pages, uint64_t address, size_t size);

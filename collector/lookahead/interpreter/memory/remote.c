@@ -272,11 +272,13 @@ bool remote_find(struct remote *remote, uint64_t address, struct area *ret) {
     return true;
 }
 
-static size_t read_batch(pid_t tid, const uint64_t *addresses, size_t count, uint8_t *ret) {
-    struct iovec local = {ret, count * PAGE_BYTES}, pages[REMOTE_BATCH];
-    for (size_t i = 0; i < count; i++)
-        pages[i] = (struct iovec){(void *)(uintptr_t)addresses[i], PAGE_BYTES};
-    ssize_t size = process_vm_readv(tid, &local, 1, pages, count, 0);
+static size_t read_batch(pid_t tid, const struct page_transfer *pages, size_t count) {
+    struct iovec ours[REMOTE_BATCH], theirs[REMOTE_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        ours[i] = (struct iovec){pages[i].copy, PAGE_BYTES};
+        theirs[i] = (struct iovec){(void *)(uintptr_t)pages[i].address, PAGE_BYTES};
+    }
+    ssize_t size = process_vm_readv(tid, ours, count, theirs, count, 0);
     return size < 0 ? 0 : (size_t)size / PAGE_BYTES;
 }
 
@@ -292,7 +294,8 @@ static bool is_resident(struct remote *remote, uint64_t address) {
 bool remote_read_page(struct remote *remote, const struct area *area, uint64_t address,
                       uint8_t *ret) {
     if (!remote->areas_are_exact)
-        return is_resident(remote, address) && read_batch(remote->tid, &address, 1, ret);
+        return is_resident(remote, address) &&
+               read_batch(remote->tid, &(struct page_transfer){address, ret}, 1);
     if (address < area->start) { // The stack has yet to grow to here.
         memset(ret, 0, PAGE_BYTES);
         return true;
@@ -300,7 +303,6 @@ bool remote_read_page(struct remote *remote, const struct area *area, uint64_t a
     return pread(remote->memory_fd, ret, PAGE_BYTES, (off_t)address) == PAGE_BYTES;
 }
 
-size_t remote_read_file_pages(struct remote *remote, const uint64_t *addresses, size_t count,
-                              uint8_t *ret) {
-    return remote->areas_are_exact ? read_batch(remote->tid, addresses, count, ret) : 0;
+size_t remote_read_batch(struct remote *remote, const struct page_transfer *pages, size_t count) {
+    return remote->areas_are_exact ? read_batch(remote->tid, pages, count) : 0;
 }

@@ -75,7 +75,12 @@ bool remote_find(struct remote *remote, uint64_t address, struct area *ret);
 bool remote_read_page(struct remote *remote, const struct area *area, uint64_t address,
                       uint8_t *ret);
 
-// Reads pages of private file mappings in one call. Returns how many were read, from the first.
-#define REMOTE_BATCH 16
-size_t remote_read_file_pages(struct remote *remote, const uint64_t *addresses, size_t count,
-                              uint8_t *ret);
+struct page_transfer {
+    uint64_t address;
+    uint8_t *copy;
+};
+
+// Reads pages in one call, and returns how many, from the first. It would wait for userfaultfd, so
+// it is for pages of private files, and for those that the thread has just used.
+#define REMOTE_BATCH 48
+size_t remote_read_batch(struct remote *remote, const struct page_transfer *pages, size_t count);

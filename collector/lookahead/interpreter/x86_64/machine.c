@@ -88,6 +88,7 @@ void interpreter_run(struct interpreter *interpreter, const struct link_request 
         *ret = (struct link){.start_ip = m->ip, .stop = STOP_UNREADABLE, .is_refused = true};
         return;
     }
+    pages_prefetch(&m->run.pages, m->ip);
     const struct stack_copy *stack = NULL;
     if (request->stack_bytes)
         stack = run_copy_stack(&m->run, machine_frame_registers(m), request->stack_bytes);

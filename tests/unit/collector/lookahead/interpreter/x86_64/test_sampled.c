@@ -166,6 +166,21 @@ static void test_an_escape_cuts_a_link_and_never_bends_it(void **state) {
     assert_in_range(longest, 6, 8);
 }
 
+// From the third link of a chain on, the pages that it will use are copied before it begins.
+static void test_prefetched_pages_are_fresh_and_from_before_an_escape(void **state) {
+    facts = (struct thread_facts){.has_searched = true};
+    struct link_request request = {.mappings_key = 77777};
+    for (size_t length = 8; length > 4; length--) {
+        memset(pages, 0, sizeof pages);
+        pages[length][0] = 1;
+        assert_int_equal(run_with(walk_pages, pages, 0, request).branch_count, length);
+    }
+    memset(pages, 1, sizeof pages);
+    request.has_escaped = escapes_in_time;
+    request.context = &(int){0};
+    assert_string_equal(link_stop_name(run_with(walk_pages, pages, 0, request).stop), "escaped");
+}
+
 // Here the thread does not do what was foreseen, which shows whose memory the next link sees.
 static void test_only_a_link_that_follows_on_keeps_the_stores(void **state) {
     for (uint64_t follows = 0; follows < 2; follows++) {
@@ -192,6 +207,7 @@ int main(void) {
         cmocka_unit_test(test_glibc_shows_the_thread_pointer),
         cmocka_unit_test(test_other_runtimes_show_it_in_the_next_sample),
         cmocka_unit_test(test_an_escape_cuts_a_link_and_never_bends_it),
+        cmocka_unit_test(test_prefetched_pages_are_fresh_and_from_before_an_escape),
         cmocka_unit_test(test_only_a_link_that_follows_on_keeps_the_stores),
     };
     int failed = RUN_ROWS(test_ending, ending_cases) + cmocka_run_group_tests(tests, NULL, NULL);
