@@ -79,10 +79,11 @@ static uint64_t present_ip(const struct link *link) {
 }
 
 // How often the thread runs the instruction at `address` before it has taken `count` branches.
+// It stops counting once that is too often.
 static size_t count_passes(const struct link *link, size_t count, uint64_t address) {
     size_t passes = 0;
     uint64_t start = present_ip(link) + link->skips_breakpoint;
-    for (size_t i = link->past_branches; i < count; i++) {
+    for (size_t i = link->past_branches; i < count && passes <= MOST_PASSES; i++) {
         passes += start <= address && address <= branch_at(link, i)->from;
         start = branch_at(link, i)->to;
     }

@@ -4,6 +4,9 @@
 
 enum { BRANCHES_PER_CHECKPOINT = 64, MOST_LATE_BRANCHES = 1024, MAX_STACK_BYTES = 8 << 20 };
 
+// What each branch still takes of the pause once the run is over, to be searched and handed on.
+enum { ENDING_NS_PER_BRANCH = 6 };
+
 // Code that keeps touching new pages misses the cache. The first pages of a link tell nothing,
 // since every link begins without any.
 enum { USUAL_PAGES = 64, WORK_PER_PAGE = 1500 };
@@ -144,7 +147,8 @@ void run_pass_checkpoint(struct run *run) {
     run->is_at_checkpoint = true;
     if (run->newest_branch == run->last_branch || work_of(run) >= run->max_work)
         run_stop(run, STOP_BRANCH_BUDGET, NULL);
-    uint64_t now = run->pages.deadline ? monotonic_ns() : 0;
+    uint64_t ending = run_progress(run).branches * ENDING_NS_PER_BRANCH;
+    uint64_t now = run->pages.deadline ? monotonic_ns() + ending : 0;
     if (now > run->pages.deadline)
         run_stop(run, STOP_DEADLINE, NULL);
     bool is_late = run->soft_deadline && now > run->soft_deadline;
