@@ -22,8 +22,10 @@
 #define FIRST_CENSUS_GAP_NS 20e6
 #define SHORTEST_CENSUS_GAP_NS 100e6
 #define LONGEST_CENSUS_GAP_NS 20e9
-// Short bursts of our work push the program's data out of the caches, so it loses this much more.
+// A burst of our work pushes the program's data out of the caches, so it loses this part more, up
+// to the time that it takes to fill them.
 #define COST_OF_REFILL 0.6
+#define LONGEST_REFILL_NS 400e3
 // So many newborn threads that live on call for a census, which thins them out.
 #define MOST_NEWBORNS 256
 #define MOST_CLOCKS 64
@@ -194,6 +196,10 @@ static bool wait_until(const conductor *self, uint64_t time) {
     return !g_array_index(polled, struct pollfd, 0).revents;
 }
 
+static uint64_t cost_of_burst(uint64_t cpu_time) {
+    return cpu_time + (uint64_t)MIN((double)cpu_time * COST_OF_REFILL, LONGEST_REFILL_NS);
+}
+
 static void *run(void *argument) {
     conductor *self = argument;
     priority_shorten_slice();
@@ -201,8 +207,7 @@ static void *run(void *argument) {
     for (uint64_t next = 0; wait_until(self, next);) {
         next = work(self);
         uint64_t cpu_time = thread_cpu_ns(), others = atomic_exchange(&self->others_overhead, 0);
-        double worked = (double)(cpu_time - charged + others);
-        budget_add_overhead(&self->budget, (uint64_t)(worked * (1 + COST_OF_REFILL)));
+        budget_add_overhead(&self->budget, cost_of_burst(cpu_time - charged) + others);
         charged = cpu_time;
     }
     return NULL;
@@ -263,6 +268,6 @@ void conductor_stop(conductor *self) {
     g_free(self);
 }
 
-void conductor_add_overhead(conductor *self, uint64_t cost) {
-    self->others_overhead += cost;
+void conductor_add_overhead(conductor *self, uint64_t cpu_time) {
+    self->others_overhead += cost_of_burst(cpu_time);
 }

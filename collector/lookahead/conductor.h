@@ -16,4 +16,4 @@ fdotap_error *conductor_start(const struct lookahead_settings *settings,
 void conductor_stop(conductor *self);
 
 // Has the budget pay for CPU time that another thread has spent on the traces.
-void conductor_add_overhead(conductor *self, uint64_t cost);
+void conductor_add_overhead(conductor *self, uint64_t cpu_time);
