@@ -7,6 +7,7 @@ account.
 
 import contextlib
 import os
+import random
 import select
 import signal
 import subprocess
@@ -54,6 +55,7 @@ class Copy:
 def in_turns(recorders: list[Command], command: Command) -> list[float]:
     copies = [Copy(recorder, command) for recorder in recorders]
     while running := [copy for copy in copies if not copy.has_ended()]:
+        random.shuffle(running)  # In a fixed order, the first is slower by some percent.
         for copy in running:
             copy.take_turn()
     for copy in copies:
