@@ -12,7 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from toolbox import stages
-from toolbox.arm_guest import CPUS, ENDLESS, KERNELS, PROGRAMS, Guest, bolt_files, booted, usual_files
+from toolbox.arm_guest import (
+    CPUS,
+    ENDLESS,
+    KERNELS,
+    PROGRAMS,
+    Guest,
+    bolt_files,
+    booted,
+    usual_files,
+)
 from toolbox.cross import cross_compile
 
 RECORD = "fdotap record --quiet --mode lookahead --overhead 50"
