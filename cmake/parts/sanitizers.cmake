@@ -17,8 +17,9 @@ if(FDOTAP_SANITIZERS STREQUAL "thread")
   target_compile_options(fdotap_settings INTERFACE $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
   target_sources(sanitizer_support PRIVATE ${folder}/glib_locks.c)
   target_link_libraries(sanitizer_support PRIVATE PkgConfig::DEPS)
-  foreach(name mutex_lock mutex_unlock cond_wait async_queue_push async_queue_push_front
-               async_queue_pop async_queue_try_pop once_impl)
+  foreach(name mutex_lock mutex_unlock cond_wait_until async_queue_push async_queue_push_front
+               async_queue_pop async_queue_try_pop async_queue_timeout_pop
+               atomic_rc_box_release_full once_init_enter once_init_leave once_impl)
     target_link_options(fdotap_internal INTERFACE LINKER:--wrap=g_${name})
   endforeach()
 endif()

@@ -1,5 +1,5 @@
-// Tells ThreadSanitizer of GLib's locks and queues, which it cannot see: they are built on futexes,
-// in a library that is not instrumented. cmake/parts/sanitizers.cmake links our calls to these.
+// Tells ThreadSanitizer of GLib's locks, queues and counts of references, which it cannot see in a
+// library that is not instrumented. cmake/parts/sanitizers.cmake links our calls to these.
 #include <glib.h>
 #include <sanitizer/tsan_interface.h>
 
@@ -20,10 +20,11 @@ WRAP(void, g_mutex_unlock, (GMutex * mutex)) {
     __real_g_mutex_unlock(mutex);
 }
 
-WRAP(void, g_cond_wait, (GCond * condition, GMutex *mutex)) {
+WRAP(gboolean, g_cond_wait_until, (GCond * condition, GMutex *mutex, gint64 end)) {
     __tsan_release(mutex);
-    __real_g_cond_wait(condition, mutex);
+    gboolean is_signalled = __real_g_cond_wait_until(condition, mutex, end);
     __tsan_acquire(mutex);
+    return is_signalled;
 }
 
 WRAP(void, g_async_queue_push, (GAsyncQueue * queue, void *item)) {
@@ -46,6 +47,37 @@ WRAP(void *, g_async_queue_try_pop, (GAsyncQueue * queue)) {
     void *item = __real_g_async_queue_try_pop(queue);
     __tsan_acquire(queue);
     return item;
+}
+
+WRAP(void *, g_async_queue_timeout_pop, (GAsyncQueue * queue, guint64 timeout)) {
+    void *item = __real_g_async_queue_timeout_pop(queue, timeout);
+    __tsan_acquire(queue);
+    return item;
+}
+
+static _Thread_local GDestroyNotify clear_box;
+
+static void acquire_and_clear(void *box) {
+    __tsan_acquire(box);
+    if (clear_box)
+        clear_box(box);
+}
+
+WRAP(void, g_atomic_rc_box_release_full, (void *box, GDestroyNotify clear)) {
+    clear_box = clear;
+    __tsan_release(box);
+    __real_g_atomic_rc_box_release_full(box, acquire_and_clear);
+}
+
+WRAP(gboolean, g_once_init_enter, (volatile void *place)) {
+    gboolean is_first = __real_g_once_init_enter(place);
+    __tsan_acquire((void *)place);
+    return is_first;
+}
+
+WRAP(void, g_once_init_leave, (volatile void *place, gsize value)) {
+    __tsan_release((void *)place);
+    __real_g_once_init_leave(place, value);
 }
 
 struct once_call {
