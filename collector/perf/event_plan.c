@@ -10,7 +10,10 @@ enum {
     COMMAND_FREQUENCY = 3989,
     ATTACHED_FREQUENCY = 997,
 };
-enum { RING_SIZE = 512 << 10 };
+
+// At the two default rates, each holds half a second of samples with their stacks. fdotap can wait
+// that long for a CPU when the program has thousands of processes.
+enum { RING_SIZE = 512 << 10, LARGE_RING_SIZE = 2 << 20 };
 
 // The kernel follows frame pointers, which miss the callers of functions without a frame. So the
 // innermost frames are unwound from a copy of the stack.
@@ -129,6 +132,9 @@ static void add_request(struct event_plan *plan, struct event_request request,
         attr->exclude_callchain_kernel = true;
         attr->sample_regs_user = UNWIND_PERF_MASK;
         attr->sample_stack_user = STACK_COPY_BYTES;
+        bool is_frequent = attr->freq ? attr->sample_freq > ATTACHED_FREQUENCY
+                                      : attr->sample_period < ATTACHED_BRANCH_PERIOD;
+        request.ring_size = is_frequent ? LARGE_RING_SIZE : RING_SIZE;
     }
     request_array_append(plan->requests, request);
 }

@@ -9,7 +9,18 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import BUILD, FDOTAP, PROGRAMS, build_id, compile_program, fdotap, report, run, tool
+from support import (
+    BUILD,
+    FDOTAP,
+    PROGRAMS,
+    build_id,
+    compile_program,
+    fdotap,
+    needs_root,
+    report,
+    run,
+    tool,
+)
 from support.recorded import (
     MODES,
     TIMER,
@@ -325,18 +336,29 @@ def test_a_closed_standard_error_costs_no_recording():
     assert functions_of(program(), "fdotap.rec")["in_main"] > 0
 
 
-def test_losses_are_counted():
-    if int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text()) < 25000:
-        pytest.skip("the rate is too low here to fill a ring")
+def record_while_stopped(milliseconds, *options):
+    """All of the work goes into one ring, which fdotap does not read meanwhile."""
     one_ring = [tool("taskset"), "-c", min(os.sched_getaffinity(0))]
-    with recording(*TIMER, "-F", "25000", "--", *one_ring, program(), "serve", 200) as recorder:
+    with recording(*TIMER, *options, "--", *one_ring, program(), "serve", milliseconds) as recorder:
         assert recorder.stdout.readline() == "ready\n"
         recorder.send_signal(signal.SIGSTOP)
         make_work(recorder)
         recorder.send_signal(signal.SIGCONT)
         recorder.stdin.close()
-        said = recorder.stderr.read()
-    assert re.search(r"\d+ samples were lost", said)
+        return recorder.stderr.read()
+
+
+def test_losses_are_counted():
+    if int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text()) < 25000:
+        pytest.skip("the rate is too low here to fill a ring")
+    assert re.search(r"\d+ samples were lost", record_while_stopped(200, "-F", "25000"))
+
+
+@needs_root  # Others may have too little locked memory.
+def test_a_stall_of_a_third_of_a_second_loses_no_samples():
+    record_while_stopped(80)
+    found = report("fdotap.rec")
+    assert found["samples"] > 0 and found["lost"] == 0
 
 
 @pytest.mark.parametrize("option", ["--only-command", "--only-binary"])

@@ -305,7 +305,7 @@ static void test_all_rings_fit_on_any_number_of_cpus(void **state) {
         assert_ok(rig_open(&self, &machine, (struct fdotap_record_options){HARDWARE, LOADS}));
         for (int cpu = 0; cpu < (int)count; cpu++) {
             size_t size = scripted_event(scripted_sampler(cpu, false)->output)->size;
-            assert_in_range(size / sysconf(_SC_PAGESIZE), 16, 128);
+            assert_in_range(size / sysconf(_SC_PAGESIZE), 16, 512);
             assert_non_null(scripted_sampler(cpu, true));
         }
     }
