@@ -43,7 +43,9 @@ void count_table_reserve(struct count_table *table, size_t count) {
         capacity *= 2;
     if (capacity == table->capacity)
         return;
-    struct count_table larger = {g_new0(struct count_row, capacity), capacity};
+    // A page from calloc would fault twice: when a slot is first read, and when it is written.
+    struct count_table larger = {g_new(struct count_row, capacity), capacity};
+    explicit_bzero(larger.slots, capacity * sizeof *larger.slots);
     for (size_t i = 0; i < table->capacity; i++)
         if (table->slots[i].value[0])
             add_at(&larger, home_slot(&larger, &table->slots[i]), &table->slots[i]);
