@@ -2,6 +2,7 @@
 // overflow, needs a NUL, and is slow.
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -21,8 +22,10 @@ static inline bool scan_digits(const char **text, const char *end, unsigned base
         unsigned digit = value_plus_one[(uint8_t)*next] - 1U;
         if (digit >= base)
             break;
-        if (value > UINT64_MAX / base || __builtin_add_overflow(value * base, digit, &value))
+        // Asked only of long numbers, because asking takes as long as the rest.
+        if (G_UNLIKELY(value >> 59) && value > (UINT64_MAX - digit) / base)
             return false;
+        value = value * base + digit;
     }
     if (next == *text)
         return false;
