@@ -37,6 +37,7 @@ def test_llvm_profgen_with_perf_script(flags):
     assert_both_agree(f"--binary={traced_mix()}", "--perfscript=perf.script", *flags)
 
 
+@pytest.mark.threads
 def test_a_long_perf_script_is_read_in_parts():
     flags = ("--binary", traced_mix(), "--ps=perf.script", "--format=text")
     script = Path("perf.script").read_text()

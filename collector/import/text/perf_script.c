@@ -8,46 +8,31 @@
 // perf's own warnings often end up in the file.
 #include "collector/import/text/text_inputs.h"
 
-#include "collector/aggregate/call_stacks.h"
+#include "collector/aggregate/relay.h"
 #include "collector/import/text/common.h"
+#include "collector/import/text/script_counter.h"
 #include "core/array.h"
 #include "core/kernel_image.h"
 #include "core/log.h"
-#include "core/numbers.h"
 #include "core/text.h"
 
-// Samples carry no process id, so an address is looked up in the latest mappings, newest first.
-enum { MAPPINGS_KEPT = 256 };
-
 // The text is read in parts of this size. perf's largest sample takes a quarter of it.
-enum { MAX_LINE = 1 << 20 };
-
-struct mapping {
-    uint64_t start, size, offset;
-};
+enum { MAX_LINE = 1 << 20, MAX_ENTRIES = MAX_LINE / (sizeof "0x0/0x0" - 1) };
 
 DEFINE_ARRAY(chain_array, struct chain_entry);
-DEFINE_ARRAY(entry_array, struct branch_entry);
 
 struct reader {
-    struct code_map code;
-    code_file *file;
-    struct call_stacks callers;
-    chain_array *frames;  // Of the sample that is being read, with its instruction first.
-    entry_array *entries; // Its branches.
-    uint64_t frame_repeats;
+    struct event_sink *sink;
     const elf_file *binary;
     const struct perf_script_options *options;
     char *base_name;
-    struct recorded_binary *recorded;
-    struct mapping mappings[MAPPINGS_KEPT];
-    size_t mapping_count;
-    bool saw_mapping, saw_branches;
+    struct binary_id id;
+    chain_array *frames;          // Of the sample that is being read, with its instruction first.
+    struct branch_entry *entries; // Room for its branches.
+    bool saw_branches, saw_plain_sample;
     uint64_t repeats;       // For the next sample.
+    uint64_t frame_repeats; // For the one whose frames were read.
     uint64_t bare_address;  // The line before in base 16, if that was a number alone; else 0.
-    uint64_t plain_samples; // Those in the binary.
-    bool saw_plain_sample;
-    GArray *rows; // struct count_row, of one sample.
     size_t line_number, last_frame_line;
     size_t unread_lines, first_unread_line;
     char *other_build_id; // Of a mapping with the binary's name.
@@ -61,10 +46,10 @@ static void note_unread(struct reader *reader) {
 // perf prints a mapping's build id, if it has one, as <ID>.
 static bool is_other_build(struct reader *reader, const char *start, const char *end) {
     const char *id = memchr(start, '<', end - start);
-    if (!id || end[-1] != '>' || reader->recorded->id.kind != BINARY_ID_BUILD)
+    if (!id || end[-1] != '>' || reader->id.kind != BINARY_ID_BUILD)
         return false;
     g_autofree char *theirs = g_strndup(id + 1, end - id - 2);
-    g_autofree char *ours = binary_id_to_hex(&reader->recorded->id);
+    g_autofree char *ours = binary_id_to_hex(&reader->id);
     if (g_str_has_prefix(ours, theirs) || g_str_has_prefix(theirs, ours))
         return false;
     if (!reader->other_build_id)
@@ -78,18 +63,21 @@ static bool names_the_binary(const struct reader *reader, const char *path) {
 }
 
 // The kernel is mapped into every process.
-static bool place_kernel(const struct reader *reader, const char *path, struct mapping *mapping) {
+static bool place_kernel(const struct reader *reader, const char *path,
+                         struct mapping_event *mapping) {
     struct kernel_span span = {
         .start = mapping->start, .size = mapping->size, .offset = mapping->offset};
     if (!elf_is_kernel(reader->binary) || !kernel_span_of(path + (*path != 0), span, &span))
         return false;
-    *mapping = (struct mapping){.start = span.start, .size = span.size, .offset = span.offset};
+    mapping->start = span.start;
+    mapping->size = span.size;
+    mapping->offset = span.offset;
     return true;
 }
 
 static void read_mapping(struct reader *reader, const char *text) {
     uint64_t pid = 0;
-    struct mapping mapping;
+    struct mapping_event mapping = {.path = reader->base_name};
     text += strcspn(text, " ");
     scan_blanks(&text);
     scan_number(&text, 10, &pid); // The kernel's is -1.
@@ -101,54 +89,34 @@ static void read_mapping(struct reader *reader, const char *text) {
         note_unread(reader);
         return;
     }
-    reader->saw_mapping = true;
     const char *mode = end + 3, *path = mode + strcspn(mode, " ");
     bool is_wanted = memchr(mode, 'x', path - mode) && names_the_binary(reader, path) &&
                      (!reader->options->pid || pid == reader->options->pid);
-    if ((place_kernel(reader, path, &mapping) || is_wanted) && !is_other_build(reader, text, end))
-        reader->mappings[reader->mapping_count++ % MAPPINGS_KEPT] = mapping;
+    mapping.is_code =
+        (place_kernel(reader, path, &mapping) || is_wanted) && !is_other_build(reader, text, end);
+    emit(reader->sink, &(struct event){.kind = EVENT_MAPPING, .mapping = mapping});
 }
 
-static uint64_t to_offset(const struct reader *reader, uint64_t address) {
-    if (!reader->saw_mapping)
-        return code_offset(reader->binary, address);
-    for (size_t age = 1; age <= MIN(reader->mapping_count, MAPPINGS_KEPT); age++) {
-        const struct mapping *m = &reader->mappings[(reader->mapping_count - age) % MAPPINGS_KEPT];
-        if (address - m->start < m->size)
-            return MIN(address - m->start + m->offset, ADDRESS_OUTSIDE);
+// Ends the sample whose frames were read, if any, with the branches that were read since.
+static void end_sample(struct reader *reader, size_t branch_count) {
+    chain_array *frames = reader->frames;
+    if (!frames->count && !branch_count)
+        return;
+    struct event event = {.kind = EVENT_SAMPLE};
+    event.sample =
+        (struct sample_event){.mode = RECORDED_HARDWARE,
+                              .period = branch_count ? reader->repeats : reader->frame_repeats,
+                              .branches = reader->entries,
+                              .branch_count = branch_count};
+    if (frames->count) {
+        event.sample.ip = frames->items->address;
+        event.sample.chain = (struct call_chain){frames->items + 1, frames->count - 1};
     }
-    return ADDRESS_OUTSIDE;
+    emit(reader->sink, &event);
+    g_array_set_size(&frames->raw, 0);
 }
 
-// Addresses elsewhere are taken for the code of other binaries.
-static bool find_code(struct code_map *map, uint64_t address, struct code_span *ret) {
-    const struct reader *reader = (struct reader *)map;
-    uint64_t offset = to_offset(reader, address);
-    *ret = (struct code_span){.start = address, .size = 1, .offset = offset};
-    if (offset != ADDRESS_OUTSIDE) {
-        ret->binary = reader->recorded;
-        ret->file = reader->file;
-    }
-    return true;
-}
-
-// Ends the sample whose frames were read, if any. It has the branches that were read since.
-static void count_callers(struct reader *reader, uint64_t repeats) {
-    const chain_array *frames = reader->frames;
-    if (frames->count && repeats) {
-        struct sample_event sample = {.mode = RECORDED_HARDWARE,
-                                      .ip = frames->items->address,
-                                      .branches = reader->entries->items,
-                                      .branch_count = reader->entries->count,
-                                      .chain = {frames->items + 1, frames->count - 1}};
-        reader->code.last.size = 0;
-        call_stacks_count(&reader->callers, &reader->code, &sample, 0, repeats, repeats);
-    }
-    g_array_set_size(&reader->frames->raw, 0);
-    g_array_set_size(&reader->entries->raw, 0);
-}
-
-static bool scan_prefixed(const char **text, uint64_t *ret) {
+static inline bool scan_prefixed(const char **text, uint64_t *ret) {
     return scan_text(text, "0x") && scan_digits(text, NULL, 16, ret);
 }
 
@@ -162,46 +130,27 @@ static bool scan_branch(const char **text, uint64_t *source, uint64_t *target) {
     return true;
 }
 
-// Of a line that is broken off, the entries before the break count.
-static void read_branches(struct reader *reader, const char *text, uint64_t repeats) {
-    uint64_t next_source = ADDRESS_NONE;
-    g_array_set_size(reader->rows, 0);
+// Returns their number. Of a line that is broken off, the entries before the break count.
+static size_t read_branches(struct reader *reader, const char *text) {
+    size_t count = 0;
     while (*text) {
         uint64_t source, target;
         if (!scan_branch(&text, &source, &target)) {
             note_unread(reader);
             break;
         }
-        reader->saw_branches = true;
-        if (reader->frames->count)
-            entry_array_append(reader->entries, (struct branch_entry){source, target});
-        struct count_row row = {
-            .key = {to_offset(reader, source), to_offset(reader, target), next_source},
-            .value = {repeats}};
-        if (row.key[BRANCH_TARGET] == ADDRESS_OUTSIDE)
-            row.key[BRANCH_NEXT_SOURCE] = ADDRESS_NONE;
-        if (MIN(row.key[BRANCH_SOURCE], row.key[BRANCH_TARGET]) != ADDRESS_OUTSIDE && repeats)
-            g_array_append_val(reader->rows, row);
-        next_source = row.key[BRANCH_SOURCE];
+        reader->entries[count++] = (struct branch_entry){source, target};
     }
-    struct recorded_binary *recorded = reader->recorded;
-    if (reader->rows->len) {
-        count_table_add(&recorded->branches, (void *)reader->rows->data, reader->rows->len);
-        recorded->samples = saturating_add(recorded->samples, repeats);
-    }
+    reader->saw_branches |= count > 0;
+    return count;
 }
 
 // These count only if the text turns out to have no branches.
 static void add_plain_sample(struct reader *reader, uint64_t address, uint64_t repeats) {
     reader->saw_plain_sample = true;
-    if (reader->saw_branches)
-        return;
-    uint64_t offset = to_offset(reader, address);
-    if (offset == ADDRESS_OUTSIDE || !repeats)
-        return;
-    count_table_add(&reader->recorded->ips,
-                    &(struct count_row){.key = {offset}, .value = {repeats}}, 1);
-    reader->plain_samples = saturating_add(reader->plain_samples, repeats);
+    struct sample_event sample = {.mode = RECORDED_TIMER, .ip = address, .period = repeats};
+    if (!reader->saw_branches)
+        emit(reader->sink, &(struct event){.kind = EVENT_SAMPLE, .sample = sample});
 }
 
 // A number alone repeats the indented sample after it. If none follows, it was an address.
@@ -213,7 +162,7 @@ static void settle_bare_number(struct reader *reader, bool is_a_repeat) {
 
 static void read_frame(struct reader *reader, uint64_t address) {
     if (!reader->last_frame_line || reader->last_frame_line + 1 != reader->line_number) {
-        count_callers(reader, reader->frame_repeats);
+        end_sample(reader, 0);
         reader->frame_repeats = reader->repeats;
         add_plain_sample(reader, address, reader->repeats); // The innermost frame.
     }
@@ -237,13 +186,14 @@ static void read_sample(struct reader *reader, const char *line) {
         return;
     }
     bool is_indented = first_word != line;
+    size_t branch_count = 0;
     if (has_branches)
-        read_branches(reader, text, reader->repeats);
+        branch_count = read_branches(reader, text);
     else if (has_address && (!*text || (is_indented && !reader->saw_branches)))
         add_plain_sample(reader, address, is_indented ? reader->repeats : 1);
     else
         note_unread(reader);
-    count_callers(reader, reader->frame_repeats);
+    end_sample(reader, branch_count);
     reader->repeats = 1;
 }
 
@@ -303,7 +253,7 @@ static fdotap_error *read_lines(struct reader *reader, input *in) {
 static fdotap_error *nothing_found(const struct reader *reader) {
     const char *path = reader->binary->path;
     if (reader->other_build_id) {
-        g_autofree char *ours = binary_id_to_hex(&reader->recorded->id);
+        g_autofree char *ours = binary_id_to_hex(&reader->id);
         return error_with_hint(error_new(FDOTAP_ERR_MISMATCH,
                                          "%s has build id %s, but the one that ran has %s", path,
                                          ours, reader->other_build_id),
@@ -324,17 +274,15 @@ static fdotap_error *nothing_found(const struct reader *reader) {
                                 "ip,brstack`, or give the perf.data file itself");
 }
 
-static fdotap_error *read_text(struct reader *reader, input *in) {
+static fdotap_error *read_text(struct reader *reader, input *in, struct recorded_binary *recorded) {
+    g_autoptr(script_counter) counter = script_counter_new(reader->binary, recorded);
+    g_autoptr(relay) to_counter = relay_new(script_counter_sink(counter));
+    reader->sink = relay_sink(to_counter);
     TRY(read_lines(reader, in));
     settle_bare_number(reader, false);
-    count_callers(reader, reader->frame_repeats);
-    struct recorded_binary *recorded = reader->recorded;
-    if (reader->saw_branches) {
-        count_table_deinit(&recorded->ips);
-        stack_table_deinit(&recorded->stacks);
-    } else {
-        recorded->samples = reader->plain_samples;
-    }
+    end_sample(reader, 0);
+    relay_flush(to_counter);
+    script_counter_finish(counter);
     if (!recorded->samples)
         return nothing_found(reader);
     if (reader->unread_lines)
@@ -351,25 +299,20 @@ fdotap_error *perf_script_read(input *in, const elf_file *binary,
                                const struct perf_script_options *options, fdotap_recording **ret) {
     g_autoptr(fdotap_recording) recording = fdotap_recording_new();
     g_autofree char *base_name = g_path_get_basename(binary->path);
-    g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct count_row));
-    g_autoptr(code_file) file = code_file_new(binary->fd);
     g_autoptr(chain_array) frames = chain_array_new();
-    g_autoptr(entry_array) entries = entry_array_new();
-    struct reader reader = {.code = {.find = find_code},
-                            .file = file,
-                            .frames = frames,
-                            .entries = entries,
-                            .binary = binary,
+    g_autofree struct branch_entry *entries = g_new(struct branch_entry, MAX_ENTRIES);
+    struct recorded_binary *recorded = add_recorded_file(recording, binary);
+    struct reader reader = {.binary = binary,
                             .options = options,
                             .base_name = base_name,
-                            .recorded = add_recorded_file(recording, binary),
-                            .repeats = 1,
-                            .rows = rows};
-    fdotap_error *err = read_text(&reader, in);
+                            .id = recorded->id,
+                            .frames = frames,
+                            .entries = entries,
+                            .repeats = 1};
+    fdotap_error *err = read_text(&reader, in, recorded);
     g_free(reader.other_build_id);
-    call_stacks_deinit(&reader.callers);
     TRY(err);
-    finish_text_recording(recording, reader.recorded);
+    finish_text_recording(recording, recorded);
     *ret = g_steal_pointer(&recording);
     return NULL;
 }
