@@ -40,17 +40,20 @@ static bool is_utf_16(const input *in) {
 // No reader takes these, and each would otherwise blame the first line or the magic number.
 static fdotap_error *check_packaging(const input *in) {
     static const struct {
-        const char *magic, *tool;
+        const char *magic, *tool, *exception;
     } compressors[] = {
-        {"\x1f\x8b", "gzip"}, {"\xfd\x37zXZ", "xz"},       {"\x28\xb5\x2f\xfd", "zstd"},
-        {"BZh91AY", "bzip2"}, {"\x04\x22\x4d\x18", "lz4"},
+        {"\x1f\x8b", "gzip", ", unless it is from --pprof or --go: 'go tool pprof' reads those"},
+        {"\xfd\x37zXZ", "xz", ""},
+        {"\x28\xb5\x2f\xfd", "zstd", ""},
+        {"BZh91AY", "bzip2", ""},
+        {"\x04\x22\x4d\x18", "lz4", ""},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(compressors); i++)
         if (head_starts_with(in, compressors[i].magic, strlen(compressors[i].magic)))
-            return error_with_hint(error_new(FDOTAP_ERR_BAD_MAGIC,
-                                             "%s: bad magic: the file is compressed with %s",
-                                             in->name, compressors[i].tool),
-                                   "unpack it first, with '%s -d'", compressors[i].tool);
+            return error_with_hint(
+                error_new(FDOTAP_ERR_BAD_MAGIC, "%s: bad magic: the file is compressed with %s",
+                          in->name, compressors[i].tool),
+                "unpack it first, with '%s -d'%s", compressors[i].tool, compressors[i].exception);
     if (is_utf_16(in))
         return error_with_hint(
             error_new(FDOTAP_ERR_BAD_MAGIC, "%s: the text is in UTF-16", in->name),

@@ -68,6 +68,7 @@ def test_text_without_samples_or_of_another_build_is_refused(binary, traced):
     "pack, cause",
     [
         (gzip.compress, "compressed with gzip"),
+        (gzip.compress, "'gzip -d', unless it is from --pprof or --go"),
         (lzma.compress, "compressed with xz"),
         (lambda text: text.decode().encode("utf-16"), "UTF-16"),
         (lambda text: text.decode().encode("utf-16-be"), "UTF-16"),
