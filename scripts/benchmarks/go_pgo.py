@@ -2,8 +2,9 @@
 
 gofmt trains on some packages of Go's library for about 20 s, and is scored on others. A site is a
 call that the compiler reports as inlined beyond its usual budget, or as made direct. Go takes even
-a line with one sample for hot, so sites are also compared where its profile has more. Instructions
-are counted by cachegrind, with one thread of Go code and without preemption by signals.
+a line with one sample for hot, so sites are also compared where its profile has more. The control
+is a second run under Go's profiler, compared by callee. Instructions are counted by cachegrind,
+with one thread of Go code and without preemption by signals.
 """
 
 import os
@@ -50,15 +51,16 @@ def samples_by_line(profile: Path) -> Counter[str]:
     return samples
 
 
-def compare_sites(own: Path, ours: Path) -> None:
-    wanted, found, samples = build(own), build(ours), samples_by_line(own)
+def compare_sites(own: Path, ours: Path, control: Path) -> None:
+    wanted, found, again = build(own), build(ours), build(control)
+    samples = samples_by_line(own)
     lines = {line for line, _ in found}
     rows = []
     for least in (0, 2, 3, 5):
         hot = {site for site in wanted if samples[site[0]] >= least}
-        shares = (len(hot & found), sum(line in lines for line, _ in hot))
+        shares = (len(hot & found), sum(line in lines for line, _ in hot), len(hot & again))
         rows.append([least or "any", len(hot), *(f"{n / len(hot):.0%}" for n in shares)])
-    header = ["Samples in Go's profile, at least", "Sites", "Same callee", "Same line"]
+    header = ["Samples in Go's profile, at least", "Sites", "Same callee", "Same line", "Control"]
     measure.print_table(header, rows)
     print(f"fdotap's profile gives {len(found)} sites in all.\n")
 
@@ -71,10 +73,12 @@ def count_instructions(binary: Path) -> int:
 def run(directory: Path) -> None:
     plain, own, ours = directory / "gofmt", directory / "own.pgo", directory / "ours.pgo"
     go("build", "-pgo=off", "-o", plain, "cmd/gofmt")
-    measure.run(*gofmt(plain, TRAINING, "-cpuprofile", own))
+    control = directory / "control.pgo"
+    for profile in (own, control):
+        measure.run(*gofmt(plain, TRAINING, "-cpuprofile", profile))
     outputs = ("-o", directory / "gofmt.rec", "--go", ours)
     measure.run(FDOTAP, "record", *outputs, "--", *gofmt(plain, TRAINING))
-    compare_sites(own, ours)
+    compare_sites(own, ours, control)
     builds = {"none": plain, "Go's own": own.with_suffix(""), "fdotap's": ours.with_suffix("")}
     measure.print_table(
         ["Profile", "Instructions, millions"],
