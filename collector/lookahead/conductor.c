@@ -41,6 +41,7 @@ struct conductor {
     struct budget budget;
     pacer *pace;
     census *threads;
+    panel *chosen;
     births *newborns;
     struct listening ears;
     uint64_t birth_records; // Since the last census.
@@ -126,7 +127,7 @@ static void take_census(conductor *self, uint64_t now) {
     self->birth_records = 0;
     self->earned_at_census = self->budget.earned;
     snapshots_sweep(self->processes);
-    panel_choose(threads, self->random);
+    panel_choose(self->chosen, threads, self->budget.earned);
     pacer_set_panel(self->pace, threads, now);
     self->panel_size = threads->count;
 
@@ -243,6 +244,7 @@ fdotap_error *conductor_start(const struct lookahead_settings *settings,
         .threads = census_new(watched, settings, processes),
     };
     budget_init(&self->budget, settings);
+    self->chosen = panel_new(self->random);
     self->pace = pacer_new(&self->world, &self->budget, self->random);
     fdotap_error *err = open_parts(self);
     if (err)
@@ -262,6 +264,7 @@ void conductor_stop(conductor *self) {
     census_free(self->threads);
     float_modes_free(self->modes);
     pacer_free(self->pace);
+    panel_free(self->chosen);
     g_rand_free(self->random);
     g_hash_table_unref(self->clocks);
     fd_clear(&self->stop_fd);

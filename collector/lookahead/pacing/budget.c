@@ -24,6 +24,7 @@
 void budget_init(struct budget *budget, const struct lookahead_settings *settings) {
     *budget = (struct budget){
         .settings = settings,
+        .threads = 1,
         .typical = {.nanoseconds = FIRST_COST_NS, .tracing = FIRST_COST_NS, .work = FIRST_WORK},
     };
 }
@@ -32,16 +33,20 @@ static const struct costs *costs_of(const struct budget *budget, const struct co
     return own->nanoseconds ? own : &budget->typical;
 }
 
-// A debt of this much doubles the interval. It grows with the earnings, because many threads that
-// spend at once make the balance swing more.
+// A debt of this much doubles the interval. It grows with the threads, because each has a trace to
+// come at the old interval, and a quicker answer would only make the balance swing.
 static double balance_scale(const struct budget *budget) {
-    return MAX(4 * budget->typical.nanoseconds, MIN(budget->earned / 64, 100e6));
+    double traces = MAX(budget->threads / 3, 4);
+    return MAX(traces * budget->typical.nanoseconds, MIN(budget->earned / 64, 100e6));
 }
 
 uint64_t budget_interval(const struct budget *budget, const struct costs *own) {
     double pressure = exp2(CLAMP(-budget->balance / balance_scale(budget), -1, 4));
     double share = budget->settings->share * SPENT_PART;
-    return (uint64_t)(costs_of(budget, own)->nanoseconds / share * pressure);
+    // A thread's first trace comes before it is earned, which many threads cannot afford.
+    double cost =
+        budget->earned ? costs_of(budget, own)->nanoseconds : FIRST_COST_NS * budget->threads;
+    return (uint64_t)(cost / share * pressure);
 }
 
 uint64_t budget_trace_cost(const struct budget *budget, const struct costs *own) {

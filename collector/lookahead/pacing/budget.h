@@ -24,6 +24,7 @@ struct spending {
 struct budget {
     const struct lookahead_settings *settings;
     struct costs typical; // For threads that have none of their own yet.
+    double threads;       // As many equally busy ones as would share the traces like those watched.
     double earned, balance;
     double unassigned;
 };

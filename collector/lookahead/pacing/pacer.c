@@ -110,10 +110,22 @@ static void mark_dropped(void *tid, void *thread, void *unused) {
     ((struct thread *)thread)->is_dropped = true;
 }
 
-void pacer_set_panel(pacer *self, const candidate_array *panel, uint64_t now) {
+// Idle threads do not count, and one that is far busier than the rest makes it nearly 1.
+static double effective_count(const candidate_array *members) {
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < members->count; i++) {
+        double rate = members->items[i].usage / members->items[i].chance;
+        sum += rate;
+        squares += rate * rate;
+    }
+    return squares ? sum * sum / squares : 1;
+}
+
+void pacer_set_panel(pacer *self, const candidate_array *members, uint64_t now) {
+    self->budget->threads = effective_count(members);
     g_hash_table_foreach(self->threads, mark_dropped, NULL);
-    for (size_t i = 0; i < panel->count; i++) {
-        const struct candidate *member = &panel->items[i];
+    for (size_t i = 0; i < members->count; i++) {
+        const struct candidate *member = &members->items[i];
         struct thread *thread = find_thread(self, member->tid);
         if (!thread)
             thread = add_thread(self, member->pid, member->tid, now);
@@ -282,14 +294,21 @@ void pacer_take_outcome(pacer *self, const struct outcome *outcome, uint64_t now
         g_hash_table_remove(self->threads, GINT_TO_POINTER(thread->tid));
 }
 
+// Shortens a wait to end at a round time, so that one wake-up serves many threads.
+static uint64_t shared_wait(uint64_t wait, uint64_t now) {
+    uint64_t step = UINT64_C(1) << (g_bit_storage(wait / 2) - 1);
+    return wait - (now + wait) % step;
+}
+
 // Asking notices a moment that fell in the kernel. An idle thread is asked less and less often.
 static void look_at_armed(pacer *self, struct thread *thread, uint64_t now) {
     uint64_t time_to_start = self->world->time_to_start(self->world, thread->chain);
     uint64_t used = thread->time_to_start - MIN(time_to_start, thread->time_to_start);
     double usage = (double)used / (double)thread->armed_wait;
-    thread->armed_wait = usage >= BUSY_USAGE
-                             ? wait_for_timer(time_to_start, usage)
-                             : MIN(SPURT * thread->armed_wait, LONGEST_ARMED_WAIT_NS);
+    thread->armed_wait =
+        usage >= BUSY_USAGE
+            ? wait_for_timer(time_to_start, usage)
+            : shared_wait(MIN(SPURT * thread->armed_wait, LONGEST_ARMED_WAIT_NS), now);
     thread->time_to_start = time_to_start;
     thread->next_look = time_to_start ? now + thread->armed_wait : UINT64_MAX;
 }

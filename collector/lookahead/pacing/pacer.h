@@ -31,7 +31,7 @@ void pacer_free(pacer *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(pacer, pacer_free)
 
 // Watches these threads from now on, and no others.
-void pacer_set_panel(pacer *self, const candidate_array *panel, uint64_t now);
+void pacer_set_panel(pacer *self, const candidate_array *members, uint64_t now);
 
 // Also watches a thread that has just been made, of which it hears with this chance; or no longer
 // one that has exited.

@@ -1,9 +1,12 @@
 // Which threads to watch for a while, however many there are. Busy ones are all watched. Of the
 // others a random few are, and each stands in for those that are left out.
+//
+// Starting to watch a thread costs a good part of a trace, so the choice changes seldom.
 #pragma once
 
 #include "core/array.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -17,5 +20,11 @@ struct candidate {
 };
 DEFINE_ARRAY(candidate_array, struct candidate);
 
-// Sets each chance, and keeps only the chosen.
-void panel_choose(candidate_array *threads, GRand *random);
+typedef struct panel panel;
+
+panel *panel_new(GRand *random);
+void panel_free(panel *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(panel, panel_free)
+
+// Sets each chance, and keeps only the chosen. `earned` is the budget's.
+void panel_choose(panel *self, candidate_array *threads, double earned);

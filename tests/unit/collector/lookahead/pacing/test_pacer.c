@@ -9,7 +9,13 @@
 #define MS UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
 
-enum { MOST_THREADS = 2000, PARTS = 5, START_COST = 100000, LOOK_COST = 20000 };
+enum {
+    MOST_THREADS = 2000,
+    PARTS = 5,
+    START_COST = 100000,
+    LOOK_COST = 20000,
+    CENSUS_COST = 10000
+};
 
 // A thread works for `work` in each `period`, from `offset` on.
 static const struct shape {
@@ -20,6 +26,7 @@ static const struct shape {
     double dear_cost;       // Of a branch in the first part of a burst; elsewhere it is 50 ns.
     double most_armed_part; // Of the threads' turns, those with a timer on them; 0 for any.
     double most_wakeups;    // For each trace; 0 for any.
+    double usage_noise;     // The part by which a census misjudges a thread's usage.
 } shapes[] = {
     {"a thread that never sleeps", 1, SECOND, SECOND, 200 * SECOND},
     {"a busy server", 1, 40 * US, 50 * US, 400 * SECOND, .most_armed_part = 0.05},
@@ -29,6 +36,8 @@ static const struct shape {
     {"bursts with long sleeps between", 1, 7 * MS, 100 * MS, 3000 * SECOND},
     {"a phase that is dear to trace", 1, 20 * SECOND, 20 * SECOND, 900 * SECOND, 0, 1000},
     {"many busy threads", 64, SECOND, SECOND, 10 * SECOND},
+    {"a pool of lightly used threads", 100, 100 * US, 37 * MS, 3000 * SECOND, .most_wakeups = 6,
+     .usage_noise = 0.3},
     {"two thousand threads that mostly sleep", 2000, 300 * US, 750 * MS, 600 * SECOND},
 };
 
@@ -143,26 +152,30 @@ static void finish_chain(struct simulation *run, pacer *pace, int number) {
     pacer_take_outcome(pace, &outcome, run->now);
 }
 
-static void take_census(struct simulation *run, pacer *pace, GRand *random) {
+static void take_census(struct simulation *run, pacer *pace, panel *chosen, GRand *random) {
     g_autoptr(candidate_array) threads = candidate_array_new();
     double usage = (double)run->shape->work / (double)run->shape->period;
-    for (size_t i = 0; i < run->shape->threads; i++)
-        candidate_array_append(threads, (struct candidate){1, (pid_t)i + 1, usage});
-    panel_choose(threads, random);
+    for (size_t i = 0; i < run->shape->threads; i++) {
+        double noise = run->shape->usage_noise * g_rand_double_range(random, -1, 1);
+        candidate_array_append(threads, (struct candidate){1, (pid_t)i + 1, usage * (1 + noise)});
+    }
+    spend(run, run->shape->threads * CENSUS_COST);
+    panel_choose(chosen, threads, run->budget.earned);
     pacer_set_panel(pace, threads, run->now);
 }
 
-static void simulate(struct simulation *run) {
+static void simulate(struct simulation *run, uint32_t seed) {
     static const struct lookahead_settings settings = {
         .share = 0.02, .max_pause = MS, .longest_cost = 12 * MS, .depth = 65536};
     run->world = (struct pacer_world){read_clock, start, time_to_start, withdraw, book};
     budget_init(&run->budget, &settings);
-    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed);
     g_autoptr(pacer) pace = pacer_new(&run->world, &run->budget, random);
+    g_autoptr(panel) chosen = panel_new(random);
     for (uint64_t next_census = run->now = 1; run->now < run->shape->duration;) {
         if (run->now >= next_census) {
-            take_census(run, pace, random);
-            next_census = run->now + 10 * SECOND;
+            take_census(run, pace, chosen, random);
+            next_census = run->now + CLAMP(run->shape->threads * 20 * MS, SECOND, 20 * SECOND);
         }
         run->wakeups++;
         uint64_t next = pacer_advance(pace, run->now);
@@ -189,19 +202,44 @@ static void test_shape(void **state) {
     const struct shape *shape = *state;
     g_autofree struct simulation *run = g_new0(struct simulation, 1);
     run->shape = shape;
-    simulate(run);
+    simulate(run, 1);
     double cpu_time = (double)(shape->threads * cpu_time_at(shape, 0, shape->duration));
     double user_time = cpu_time * (1 - shape->kernel_part);
     for (size_t part = 0; part < PARTS; part++)
         assert_near("a part's share of user time", run->weights[part] / user_time, 0.2, 0.04);
-    assert_near("the cost", run->cost / cpu_time, 0.0185, 0.0015);
+    assert_near("the cost", run->cost / cpu_time, 0.018, 0.002);
     // Most of the budget must go into branches, however many threads there are.
-    assert_true(shape->dear_cost || run->branches * 50 > 0.7 * run->cost);
+    assert_true(shape->dear_cost || run->branches * 50 > 0.65 * run->cost);
     assert_in_range(run->most_open_chains, 1, 64);
     assert_true(!shape->most_armed_part || run->armed_time < shape->most_armed_part * cpu_time);
     if (shape->most_wakeups)
         assert_near("the wake-ups for a trace", run->wakeups / run->traces, 0, shape->most_wakeups);
 }
+
+// A pool must neither spend its budget at the start, nor fall silent to pay for that.
+static void test_a_short_recording_of_a_pool(void **state) {
+    enum { SEEDS = 20 };
+    const struct shape *shape = *state;
+    double cost = 0, branches = 0;
+    for (uint32_t seed = 0; seed < SEEDS; seed++) {
+        g_autofree struct simulation *run = g_new0(struct simulation, 1);
+        run->shape = shape;
+        simulate(run, seed);
+        cost += run->cost;
+        branches += run->branches;
+    }
+    double cpu_time = (double)(SEEDS * shape->threads * cpu_time_at(shape, 0, shape->duration));
+    assert_near("the cost", cost / cpu_time, 0.0195, 0.002);
+    assert_near("the part spent on branches", branches * 50 / cpu_time, 0.0165, 0.002);
+}
+
+static const struct shape pools[] = {
+    {"4 threads", 4, 300 * US, 2 * MS, 30 * SECOND, .usage_noise = 0.3},
+    {"30 threads", 30, 300 * US, 15 * MS, 30 * SECOND, .usage_noise = 0.3},
+    {"100 threads", 100, 300 * US, 50 * MS, 30 * SECOND, .usage_noise = 0.3},
+    {"2,000 threads", 2000, 300 * US, 1000 * MS, 30 * SECOND, .usage_noise = 0.3},
+    {"64 busy threads", 64, SECOND, SECOND, SECOND},
+};
 
 struct nursery {
     struct pacer_world world;
@@ -274,7 +312,8 @@ static void test_the_panel_stands_for_every_thread(void **state) {
     g_autoptr(candidate_array) threads = candidate_array_new();
     for (pid_t tid = 1; tid <= 10000; tid++)
         candidate_array_append(threads, (struct candidate){1, tid, tid == 5000 ? 0.9 : 0});
-    panel_choose(threads, random);
+    g_autoptr(panel) chosen = panel_new(random);
+    panel_choose(chosen, threads, 0);
     double represented = 0;
     bool has_busy = false;
     for (size_t i = 0; i < threads->count; i++) {
@@ -284,6 +323,49 @@ static void test_the_panel_stands_for_every_thread(void **state) {
     assert_true(has_busy);
     assert_in_range(threads->count, 32, 34);
     assert_near("the number of threads", represented, 10000, 320);
+}
+
+// The members among 200 threads, of which the first has `usage`. The others have about 1%.
+static candidate_array *choose(panel *chosen, GRand *random, double usage, double earned) {
+    candidate_array *threads = candidate_array_new();
+    candidate_array_append(threads, (struct candidate){1, 1, usage});
+    for (pid_t tid = 2; tid <= 200; tid++)
+        candidate_array_append(
+            threads, (struct candidate){1, tid, g_rand_double_range(random, 0.008, 0.012)});
+    panel_choose(chosen, threads, earned);
+    return threads;
+}
+
+static bool have_same_draws(const candidate_array *a, const candidate_array *b) {
+    bool is_same = a->count == b->count;
+    for (size_t i = 0; is_same && i < a->count; i++)
+        is_same = a->items[i].tid == b->items[i].tid && a->items[i].chance == b->items[i].chance;
+    return is_same;
+}
+
+static void test_the_panel_changes_only_with_usage_or_earnings(void **state) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(panel) chosen = panel_new(random);
+    g_autoptr(candidate_array) first = choose(chosen, random, 0.01, 0);
+    g_autoptr(candidate_array) soon = choose(chosen, random, 0.01, 10e6);
+    assert_true(have_same_draws(first, soon));
+    g_autoptr(candidate_array) later = choose(chosen, random, 0.01, 1e9);
+    assert_false(have_same_draws(first, later));
+    g_autoptr(candidate_array) woken = choose(chosen, random, 0.5, 1e9);
+    assert_true(woken->items[0].tid == 1 && woken->items[0].chance == 1);
+}
+
+static void test_a_thread_whose_usage_wanders_weighs_one_on_average(void **state) {
+    enum { ROUNDS = 4000 };
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(panel) chosen = panel_new(random);
+    double weight = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        double usage = g_rand_double_range(random, 0, 0.04);
+        g_autoptr(candidate_array) members = choose(chosen, random, usage, round * 30e6);
+        weight += members->items[0].tid == 1 ? 1 / members->items[0].chance : 0;
+    }
+    assert_near("its mean weight", weight / ROUNDS, 1, 0.1);
 }
 
 static double part_listened(struct listening *ears, uint64_t *now) {
@@ -317,6 +399,9 @@ int main(void) {
         cmocka_unit_test(test_a_thread_that_was_passed_over_can_be_recalled),
         cmocka_unit_test(test_births_are_heard_as_often_as_their_weight_says),
         cmocka_unit_test(test_the_panel_stands_for_every_thread),
+        cmocka_unit_test(test_the_panel_changes_only_with_usage_or_earnings),
+        cmocka_unit_test(test_a_thread_whose_usage_wanders_weighs_one_on_average),
     };
-    return RUN_ROWS(test_shape, shapes) + cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_ROWS(test_shape, shapes) + RUN_ROWS(test_a_short_recording_of_a_pool, pools) +
+           cmocka_run_group_tests(tests, NULL, NULL);
 }
