@@ -10,6 +10,7 @@ from pathlib import Path
 
 from toolbox import ROOT, build_once, tool
 from toolbox.measure import Command
+from toolbox.turns import cpu_seconds
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ def own_cost(command: Command) -> Cost:
             status = Path(f"/proc/{process.pid}/status").read_text()
             resident += [int(kib) / 1024 for kib in re.findall(r"VmRSS:\s*(\d+)", status)]
             time.sleep(0.05)
-        cpu_seconds = time.clock_gettime(~process.pid << 3 | 2)  # As clock_getcpuclockid.
+        used = cpu_seconds(process.pid)
         said.seek(0)
-        cost = Cost(cpu_seconds, resident, said.read())
+        cost = Cost(used, resident, said.read())
     if process.wait():
         raise RuntimeError(f"{command} gave {process.returncode}:\n{cost.said[-2000:]}")
     return cost

@@ -2,6 +2,7 @@
 // own, so a true profile gives each a fifth.
 //
 //     stages SHAPE ROUNDS [STEPS]
+//     stages pool ROUNDS STEPS THREADS    any number of threads run 2,000 rounds a second together
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -16,7 +17,7 @@
 enum { LARGE_WORDS = 1 << 25 };
 
 static volatile uint64_t sink;
-static long steps = 300;
+static long steps = 300, pool_size = 2000;
 static uint64_t small[64], *large;
 
 // Each step depends on the one before, so a miss in the cache is waited for.
@@ -73,7 +74,7 @@ static void generate_code(char **argv) {
 
 static void *work_now_and_then(void *rounds) {
     for (long i = 0; i < *(long *)rounds; i++) {
-        usleep(random() % 2000000);
+        usleep(random() % (1000 * pool_size));
         run_stages();
     }
     return NULL;
@@ -119,8 +120,10 @@ int main(int argc, char **argv) {
                   {"cache", allocate_large}, {"generated", generate_code}, {"process", run_child}};
     if (argc > 3)
         steps = strtol(argv[3], NULL, 10);
+    if (argc > 4)
+        pool_size = strtol(argv[4], NULL, 10);
     if (argc > 2 && strcmp(argv[1], "pool") == 0)
-        return run_threads(2000, work_now_and_then, strtol(argv[2], NULL, 10));
+        return run_threads(pool_size, work_now_and_then, strtol(argv[2], NULL, 10));
     if (argc > 2 && strcmp(argv[1], "busy") == 0)
         return run_threads(sysconf(_SC_NPROCESSORS_ONLN), work_without_rest,
                            strtol(argv[2], NULL, 10));
