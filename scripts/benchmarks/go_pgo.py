@@ -4,7 +4,8 @@ gofmt trains on some packages of Go's library for about 20 s, and is scored on o
 call that the compiler reports as inlined beyond its usual budget, or as made direct. Go takes even
 a line with one sample for hot, so sites are also compared where its profile has more. The control
 is a second run under Go's profiler, compared by callee. Instructions are counted by cachegrind,
-with one thread of Go code and without preemption by signals.
+with one thread of Go code, and without preemption by signals or the garbage collector, whose timing
+changes the count by a tenth.
 """
 
 import os
@@ -66,7 +67,7 @@ def compare_sites(own: Path, ours: Path, control: Path) -> None:
 
 
 def count_instructions(binary: Path) -> int:
-    with mock.patch.dict(os.environ, GOMAXPROCS="1", GODEBUG="asyncpreemptoff=1"):
+    with mock.patch.dict(os.environ, GOMAXPROCS="1", GOGC="off", GODEBUG="asyncpreemptoff=1"):
         return instructions(gofmt(binary, SCORING))
 
 

@@ -106,6 +106,18 @@ def test_the_jump_after_growing_the_stack_is_no_call():
     assert call_edges("out") == {("main.main", offset_of("main", "round"), "main.work"): 3}
 
 
+@pytest.mark.parametrize("rounds, is_kept", [(200, True), (201, False)])
+def test_a_slow_path_is_left_out(rounds, is_kept):
+    build("app")
+    work, down = disassembly("main.work"), disassembly("main.down")
+    often = next(address for address, text in disassembly("main.main") if "<main.work>" in text)
+    seldom = next(address for address, text in work if "<main.down>" in text)
+    write_branches([(often, work[0][0])] * rounds + [(seldom, down[0][0])] * 2)
+    fdotap("convert", "perf.data", "--go", "out")
+    counts = {callee: count for (_, _, callee), count in call_edges("out").items()}
+    assert counts == {"main.work": rounds, **({"main.down": 2} if is_kept else {})}
+
+
 def test_other_programs_are_refused_before_they_run():
     shutil.copy(compile_program("gcc", "-O2", PROGRAMS / "biased.c"), "c")
     assert "not a Go program" in fdotap("record", "--go", "out", "--", "./c", status=1).stderr

@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "symbolizer/language.h"
 #include "writer/go/calls.h"
+#include "writer/go/slow_paths.h"
 #include "writer/pprof/pprof.h"
 #include "writer/pprof/protobuf.h"
 
@@ -93,6 +94,7 @@ static fdotap_error *write_go(writer_job *job, FILE *out) {
     }
     g_autoptr(go_calls) calls = NULL;
     TRY(go_calls_count(job, &table, &calls));
+    go_calls_drop_slow_paths(calls);
     if (!calls->edges->len)
         return error_with_hint(error_new(FDOTAP_ERR_NO_SAMPLES,
                                          "no call between Go functions of %s was recorded",
