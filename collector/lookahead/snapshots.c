@@ -136,6 +136,10 @@ struct snapshot *snapshots_take(snapshots *table, pid_t pid) {
     taken->is_wanted = reading.has_wanted_name && reading.has_wanted_binary &&
                        workload_is_selected(table->settings->options, pid);
     taken->cost = thread_cpu_ns() - start;
+    taken->life = MAX(SHORTEST_LIFE_NS, taken->cost * LIFE_PER_COST);
+    // A young process may still be loading libraries. No link shows those that are only callers.
+    if (taken->is_wanted)
+        taken->life = MIN(taken->life, process_cpu_ns(pid));
 
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
     g_hash_table_insert(table->by_pid, GINT_TO_POINTER(pid), snapshot_ref(taken));
@@ -143,7 +147,7 @@ struct snapshot *snapshots_take(snapshots *table, pid_t pid) {
 }
 
 static bool is_recent(const struct snapshot *taken) {
-    return monotonic_ns() - taken->time < MAX(SHORTEST_LIFE_NS, taken->cost * LIFE_PER_COST);
+    return monotonic_ns() - taken->time < taken->life;
 }
 
 struct snapshot *snapshots_refresh(snapshots *table, pid_t pid) {

@@ -9,7 +9,7 @@
 // It never changes, and is counted by references.
 struct snapshot {
     uint64_t serial; // No two of a table have the same.
-    uint64_t time, cost;
+    uint64_t time, cost, life;
     bool is_wanted; // By the filter and the selector.
     GPtrArray *events;
     union listed_mapping_array *mappings;
@@ -39,7 +39,7 @@ struct snapshot *snapshots_find(snapshots *table, pid_t pid);
 // Reads /proc now.
 struct snapshot *snapshots_take(snapshots *table, pid_t pid);
 
-// Reads /proc unless the newest is recent, measured by what it cost.
+// Reads /proc unless the newest is recent, measured by what it cost and by the process's age.
 struct snapshot *snapshots_refresh(snapshots *table, pid_t pid);
 
 // After an exec, or when the id belongs to a new process.

@@ -2,10 +2,9 @@
 
 #include "collector/system/procfs.h"
 #include "collector/system/schedstat.h"
+#include "core/clock.h"
 #include "core/numbers.h"
 #include "core/sorted.h"
-
-#include <time.h>
 
 struct known_thread {
     pid_t tid;
@@ -44,14 +43,6 @@ census *census_new(const struct target *watched, const struct lookahead_settings
 void census_free(census *self) {
     g_hash_table_unref(self->processes);
     g_free(self);
-}
-
-static uint64_t process_cpu_time(pid_t pid) {
-    clockid_t clock;
-    struct timespec time;
-    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
-        return 0;
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
 static bool is_wanted(const census *self, pid_t pid, const struct procfs_stat *state) {
@@ -104,7 +95,7 @@ static struct process *visit(census *self, pid_t pid, pid_array *parents) {
         *process = (struct process){.threads = thread_array_new()};
         g_hash_table_insert(self->processes, GINT_TO_POINTER(pid), process);
     }
-    uint64_t cpu_time = process_cpu_time(pid);
+    uint64_t cpu_time = process_cpu_ns(pid);
     bool has_run = is_new || cpu_time != process->cpu_time;
     process->cpu_time = cpu_time;
     process->round = self->round;
