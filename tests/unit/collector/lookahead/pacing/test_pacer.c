@@ -27,6 +27,7 @@ static const struct shape {
     double most_armed_part; // Of the threads' turns, those with a timer on them; 0 for any.
     double most_wakeups;    // For each trace; 0 for any.
     double usage_noise;     // The part by which a census misjudges a thread's usage.
+    double least_useful;    // The part of the cost that must go into branches; 0 for the usual.
 } shapes[] = {
     {"a thread that never sleeps", 1, SECOND, SECOND, 200 * SECOND},
     {"a busy server", 1, 40 * US, 50 * US, 400 * SECOND, .most_armed_part = 0.05},
@@ -37,7 +38,7 @@ static const struct shape {
     {"a phase that is dear to trace", 1, 20 * SECOND, 20 * SECOND, 900 * SECOND, 0, 1000},
     {"many busy threads", 64, SECOND, SECOND, 10 * SECOND},
     {"a pool of lightly used threads", 100, 100 * US, 37 * MS, 3000 * SECOND, .most_wakeups = 6,
-     .usage_noise = 0.3},
+     .usage_noise = 0.3, .least_useful = 0.65},
     {"two thousand threads that mostly sleep", 2000, 300 * US, 750 * MS, 600 * SECOND},
 };
 
@@ -207,9 +208,9 @@ static void test_shape(void **state) {
     double user_time = cpu_time * (1 - shape->kernel_part);
     for (size_t part = 0; part < PARTS; part++)
         assert_near("a part's share of user time", run->weights[part] / user_time, 0.2, 0.04);
-    assert_near("the cost", run->cost / cpu_time, 0.018, 0.002);
+    assert_near("the cost", run->cost / cpu_time, 0.0185, 0.0015);
     // Most of the budget must go into branches, however many threads there are.
-    assert_true(shape->dear_cost || run->branches * 50 > 0.65 * run->cost);
+    assert_true(shape->dear_cost || run->branches * 50 > (shape->least_useful ?: 0.7) * run->cost);
     assert_in_range(run->most_open_chains, 1, 64);
     assert_true(!shape->most_armed_part || run->armed_time < shape->most_armed_part * cpu_time);
     if (shape->most_wakeups)
